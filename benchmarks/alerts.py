@@ -27,14 +27,14 @@ import psutil
 import typer
 
 from monitor import messages
-from monitor.cluster.pool import Place, Pool
+from monitor.app import Inbox, run
 from monitor.config import load_config
-from monitor.console import Console
 from monitor.health import Status
-from monitor.hub.endpoints import Endpoints
 from monitor.hub.hub import Hub
-from monitor.hub.precautions import Precautions
-from monitor.hub.service import Inbox, run
+from monitor.pool.pool import Place, Pool
+from monitor.pool.precautions import Precautions
+from monitor.web import Console
+from monitor.web.endpoints import Endpoints
 from tests.hub.driving import READY, Server, cameras, rows
 from tests.service.rig import write_config
 

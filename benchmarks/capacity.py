@@ -17,7 +17,7 @@ import typer
 from benchmarks import machine, peers, trial
 from benchmarks.trial import OURS, Setting, Trial
 from prodisc.commands import common
-from prodisc.rows import SEGMENT_SECONDS
+from prodisc.features import SEGMENT_SECONDS
 
 CASES = ("busy:360p", "unseen:360p", "mixed:360p", "mixed:1080p")
 COLUMNS = (

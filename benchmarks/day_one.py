@@ -21,24 +21,25 @@ import typer
 from platformdirs import user_cache_path
 
 from benchmarks.footage import after_lead_in, as_substream
-from prodisc import calibration, features
 from prodisc.commands import common
-from prodisc.head import Head
-from prodisc.rows import CAMERA_ROWS, FOCUS, MOTION, SCENE, Floats
-from prodisc.training import starter
+from prodisc.detector import calibration
+from prodisc.detector.head import Head
+from prodisc.encoder import extractor as features
+from prodisc.evaluation.metrics import Samples, clips, count_alerts, seconds_inside
+from prodisc.evaluation.scored import Scored
+from prodisc.features import CAMERA_FEATURES, FOCUS, MOTION, SCENE, Floats
 from prodisc.training.examples import Example, stream_examples
 from prodisc.training.examples.cache import CACHE_VARIABLE
-from prodisc.training.judging import Scored
 from prodisc.training.labels import Video
-from prodisc.training.metrics import Samples, clips, count_alerts, seconds_inside
-from prodisc.training.starter_release import (
+from prodisc.training.wording import share
+from tools import starter
+from tools.starter_release import (
     LEVEL_FOLDERS,
     Footage,
     Starters,
     choose_level,
     read_footage,
 )
-from prodisc.training.wording import share
 
 AUC_FOLDERS = ("street", "falls_lab", "falls_home", "crowd", "fights")
 FOLDERS = (*AUC_FOLDERS, "quiet", "crimes")
@@ -143,7 +144,7 @@ def ablations(footage: Footage) -> Iterator[str]:
 def remade(footage: Footage, change: Callable[[Video], Video]) -> dict[str, list[Example]]:
     """The folders of the main figures, with each video changed."""
     return {
-        name: list(stream_examples([change(each.video) for each in examples], CAMERA_ROWS))
+        name: list(stream_examples([change(each.video) for each in examples], CAMERA_FEATURES))
         for name, examples in footage.items()
         if name != "crimes"
     }

@@ -17,8 +17,8 @@ import typer
 from benchmarks import machine, peers
 from prodisc.commands import common
 from prodisc.encoder import Encoder, Job
-from prodisc.rows import Floats, Pixels
-from prodisc.segments import Segment
+from prodisc.features import Floats, Pixels
+from prodisc.video.segments import Segment
 
 CAMERAS = 16
 STEPS = 20

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from prodisc.files import replacing
 from prodisc.training.labels import Video
-from prodisc.video import frame_rate
+from prodisc.video.reading import frame_rate
 
 LEAD_IN_SECONDS = (10, 70)
 _SWING_SECONDS = (1.0, 2.0)

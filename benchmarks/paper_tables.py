@@ -20,16 +20,16 @@ import numpy as np
 import typer
 
 from prodisc.commands import common
+from prodisc.detector.head import Head
+from prodisc.detector.model import Model
 from prodisc.errors import InputError
-from prodisc.head import Head
-from prodisc.model import Model
-from prodisc.rows import CLIP_ROWS
+from prodisc.evaluation.metrics import measure
+from prodisc.features import CLIP_FEATURES
 from prodisc.training.bags import segment_logits
 from prodisc.training.corpus import Lesson, prepare, typical_length
 from prodisc.training.examples import stream_examples
 from prodisc.training.fit import fit
 from prodisc.training.labels import has_splits, read_data
-from prodisc.training.metrics import measure
 from prodisc.training.recipe import Recipe, paper_recipe, scratch_recipe
 from prodisc.training.trainer import rows_for
 
@@ -41,7 +41,7 @@ LEARNED_LAYER_WIDTH = 128
 def print_efficiency(scratch: Path) -> None:
     """Table II, at CLIP's width. Size and time do not depend on the weights' values."""
     models = {
-        "paper preset": Model(Head(paper_recipe(CLIP_ROWS, 1).shape), CLIP_ROWS, level=0.5),
+        "paper preset": Model(Head(paper_recipe(CLIP_FEATURES, 1).shape), CLIP_FEATURES, level=0.5),
         "starter and site models": Model.load(),
     }
     times = " | ".join(f"ms per video of {segments} segments" for segments in TIMED_SEGMENTS)

@@ -16,7 +16,7 @@ import cv2
 from prometheus_client import Histogram, start_http_server
 
 from benchmarks import peers
-from prodisc.rows import PICTURE_SIZE, SEGMENT_SECONDS, Pixels
+from prodisc.features import PICTURE_SIZE, SEGMENT_SECONDS, Pixels
 
 WAITING_PER_CAMERA = 6
 

@@ -14,9 +14,9 @@ from platformdirs import user_cache_path
 from prodisc.encoder.layers import PIXEL_MEAN, PIXEL_STD
 from prodisc.encoder.precision import choose_precision
 from prodisc.encoder.weights import Weights
-from prodisc.rows import PICTURE_SIZE, Floats, Pixels
-from prodisc.segments import Segmenter
-from prodisc.video import read_frames
+from prodisc.features import PICTURE_SIZE, Floats, Pixels
+from prodisc.video.reading import read_frames
+from prodisc.video.segments import Segmenter
 
 # OpenVINO and NNCF report their use through this module, and do without it when it is missing.
 sys.modules["openvino_telemetry"] = None

@@ -14,16 +14,16 @@ import numpy as np
 import typer
 
 from prodisc.commands import common
-from prodisc.head import Head
-from prodisc.model import Model
-from prodisc.rows import CAMERA_ROWS
+from prodisc.detector.head import Head
+from prodisc.detector.model import Model
+from prodisc.evaluation.metrics import clips, frames
+from prodisc.evaluation.scored import Scored
+from prodisc.features import CAMERA_FEATURES
 from prodisc.training.corpus import Lesson, prepare
 from prodisc.training.crossval import assign_folds
-from prodisc.training.judging import Scored
-from prodisc.training.metrics import clips, frames
-from prodisc.training.starter import build_starter
-from prodisc.training.starter_release import TRAINING_FOLDERS, Footage, read_footage
 from prodisc.training.trainer import Trainer
+from tools.starter import build_starter
+from tools.starter_release import TRAINING_FOLDERS, Footage, read_footage
 
 SITES = {"fights": clips, "falls_lab": frames}
 ELSEWHERE = ("street", "crowd")
@@ -38,7 +38,7 @@ class Fold:
     test: list[Lesson]
 
     def trained_on(self, lessons: Sequence[Lesson], seed: int) -> Head:
-        return Trainer(CAMERA_ROWS, self.start, seed=seed).head(lessons)
+        return Trainer(CAMERA_FEATURES, self.start, seed=seed).head(lessons)
 
     def ten_clips(self, seed: int) -> list[Lesson]:
         order = np.random.default_rng(seed).permutation(len(self.train))

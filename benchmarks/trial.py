@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks import peers, streams
-from prodisc.rows import SEGMENT_SECONDS
+from prodisc.features import SEGMENT_SECONDS
 from tests.service import rig
 
 OURS = "prodisc"

@@ -18,17 +18,17 @@ import numpy as np
 import typer
 
 from prodisc.commands import common
-from prodisc.level import logit, sigmoid
-from prodisc.model import Model
-from prodisc.scoring import Scorer
-from prodisc.training import metrics
+from prodisc.detector.hysteresis import logit, sigmoid
+from prodisc.detector.model import Model
+from prodisc.detector.scoring import Scorer
+from prodisc.evaluation import metrics
+from prodisc.evaluation.scored import Scored
 from prodisc.training.crossval import assign_folds
 from prodisc.training.examples import Example
-from prodisc.training.judging import Scored
 from prodisc.training.retrain import MAX_EASING, retrain
-from prodisc.training.starter import build_starter
-from prodisc.training.starter_release import TRAINING_FOLDERS, Footage, read_footage
 from prodisc.verdicts import Archive, Note, Stretch
+from tools.starter import build_starter
+from tools.starter_release import TRAINING_FOLDERS, Footage, read_footage
 
 CAMERAS = ("falls_lab", "falls_home")
 FALSE_ALERTS = 10

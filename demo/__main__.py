@@ -10,8 +10,8 @@ import typer
 
 from demo.fire import Fire
 from demo.scenes import HEIGHT, WIDTH, car_park, warehouse
+from prodisc.features import Pixels
 from prodisc.files import replacing
-from prodisc.rows import Pixels
 
 RATE = 10
 SECONDS = 45

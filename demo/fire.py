@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demo.scenes import HEIGHT, WIDTH
-from prodisc.rows import Pixels
+from prodisc.features import Pixels
 
 Floats = NDArray[np.floating]
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from prodisc.rows import Pixels
+from prodisc.features import Pixels
 
 WIDTH, HEIGHT = 480, 272
 HORIZON = 170

@@ -5,8 +5,8 @@ from pathlib import Path
 import typer
 
 from monitor.config import load_config
-from monitor.console.access import stored_password
 from monitor.lock import claiming
+from monitor.web.access import stored_password
 
 
 def welcome(cameras: Path) -> None:

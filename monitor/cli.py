@@ -41,14 +41,14 @@ def monitor(
             start_logging(config.secrets())
             raise typer.Exit(0 if report(config) else 1)
         if test_notify:
-            from monitor.delivery.sinks import send_tests
+            from monitor.notify.sinks import send_tests
 
             start_logging(config.secrets())
             failures = send_tests(config)
             for name, failure in failures.items():
                 typer.echo(f"{name}: failed ({failure})" if failure else f"{name}: sent")
             raise typer.Exit(1 if any(failures.values()) else 0)
-        from monitor.hub.service import serve
+        from monitor.app import serve
 
         serve(cameras, config, ray)
     except InputError as error:

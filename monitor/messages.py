@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.health import Status
-from prodisc.rows import Box, Floats, RowSpec
+from prodisc.features import Box, FeatureSpec, Floats
 from prodisc.settings import CameraSettings
 
 
 @dataclass(frozen=True)
-class TimedRows:
+class TimedFeatures:
     """A stretch of one camera's feature rows, oldest first."""
 
-    spec: RowSpec
+    spec: FeatureSpec
     times: NDArray[np.float64]  # (segments,): the Unix time of each segment's end
     values: Floats = field(repr=False)  # (segments, spec.width)
     scores: Floats = field(repr=False)  # (segments,)
@@ -67,7 +67,7 @@ class FalseAlarm:
 
     camera: str
     id: str
-    rows: TimedRows | None = None  # as stored with it; an open alert's own are used instead
+    rows: TimedFeatures | None = None  # as stored with it; an open alert's own are used instead
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class Started:
 
 
 @dataclass(frozen=True)
-class Pulse:
+class Heartbeat:
     """The watcher is alive, and has hung if it says nothing more for this many seconds."""
 
     patience: float
@@ -191,7 +191,7 @@ class AlertOpened:
     description: str
     box: Box | None
     snapshot: bytes | None = field(repr=False)  # JPEG
-    rows: TimedRows  # the lead-in, up to the segment that opened it
+    rows: TimedFeatures  # the lead-in, up to the segment that opened it
 
 
 @dataclass(frozen=True)
@@ -200,7 +200,7 @@ class AlertEnded:
     id: str
     at: float
     reason: str
-    rows: TimedRows  # from the lead-in on, capped in number
+    rows: TimedFeatures  # from the lead-in on, capped in number
 
 
 @dataclass(frozen=True)
@@ -230,7 +230,7 @@ class Recalled:
     id: str
     at: float
     snapshot: bytes | None = field(repr=False)
-    rows: TimedRows
+    rows: TimedFeatures
 
 
 @dataclass(frozen=True)
@@ -238,7 +238,7 @@ class CalmSample:
     """Consecutive rows, well away from any alert before and after: normal, for retraining."""
 
     camera: str
-    rows: TimedRows
+    rows: TimedFeatures
 
 
 @dataclass(frozen=True)
@@ -249,5 +249,5 @@ class Learnt:
 
 Evidence = Clip | Preview | Recalled | CalmSample
 CameraMessage = Health | Kept | Losses | Score | AlertOpened | AlertEnded | Learnt | Evidence
-Message = Started | Pulse | Load | Ready | Refused | Lost | Logins | CameraMessage
+Message = Started | Heartbeat | Load | Ready | Refused | Lost | Logins | CameraMessage
 Send = Callable[[Message], None]

@@ -20,8 +20,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from prodisc.errors import InputError
+from prodisc.features import Floats
 from prodisc.files import replacing
-from prodisc.rows import Floats
 from prodisc.settings import CameraSettings
 
 MAX_VERDICTS = 2000
@@ -44,7 +44,7 @@ class Note(BaseModel):
     camera: str
     verdict: Verdict
     start: float  # the verdict is about the rows from here on; earlier ones only lead in
-    rows: str  # the fingerprint of their `RowSpec`
+    rows: str  # the fingerprint of their `FeatureSpec`
     settings: CameraSettings = CameraSettings()  # the camera's, at the time
     description: str = ""  # the alert's
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from safetensors.torch import save_file
 
 from prodisc.encoder import Encoder, Job, embed_texts
-from prodisc.encoder.changes import SETTLE_SEGMENTS
 from prodisc.encoder.layers import PIXEL_MEAN, PIXEL_STD
+from prodisc.encoder.patch_selector import SETTLE_SEGMENTS
 from prodisc.encoder.tower import FOCUS_BLOCKS, Tower
 from prodisc.encoder.weights import WEIGHTS_VARIABLE, Weights
 from prodisc.errors import InputError

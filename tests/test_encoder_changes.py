@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prodisc.encoder.changes import SETTLE_SEGMENTS, Changes
 from prodisc.encoder.lanes import Lanes
+from prodisc.encoder.patch_selector import SETTLE_SEGMENTS, PatchSelector
 
 
 def scene(seed=0):
@@ -32,7 +32,7 @@ def shifted(picture, amount):
 
 @pytest.fixture
 def changes():
-    changes = Changes()
+    changes = PatchSelector()
     assert len(changes.select(scene())) == 196
     return changes
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from monitor.config import Camera
-from monitor.delivery.outbox import Outbox
 from monitor.hub.cap import Cap
+from monitor.notify.outbox import Outbox
 from monitor.store import Alert, Kind, Muted, Store
 from monitor.store.alert import CRASHED
 

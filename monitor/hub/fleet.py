@@ -185,7 +185,11 @@ class Fleet:
         log.info("camera %r missed something, says an operator: id=%s", camera.name, alert.id)
 
     def _keep_rows(
-        self, camera: CameraState, id: str, rows: messages.TimedRows, snapshot: bytes | None = None
+        self,
+        camera: CameraState,
+        id: str,
+        rows: messages.TimedFeatures,
+        snapshot: bytes | None = None,
     ) -> None:
         if snapshot:
             self._store.evidence.save(id, Piece.SNAPSHOT, snapshot)

@@ -11,8 +11,6 @@ from uuid import uuid4
 
 from monitor import messages
 from monitor.config import Config
-from monitor.delivery.heartbeat import Heartbeat
-from monitor.delivery.outbox import Outbox
 from monitor.health import Status
 from monitor.hub.alerts import OpenAlerts
 from monitor.hub.cameras import CameraView
@@ -20,6 +18,8 @@ from monitor.hub.fleet import Fleet
 from monitor.hub.metrics import Metrics
 from monitor.hub.previews import Previews
 from monitor.hub.reloading import Reloader
+from monitor.notify.heartbeat import Heartbeat
+from monitor.notify.outbox import Outbox
 from monitor.store import Alert, Kind, Store, Verdict
 from monitor.store.alert import STOPPED
 from monitor.store.evidence import Limits

@@ -6,9 +6,9 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from monitor.delivery.outbox import Outbox
 from monitor.hub.cameras import CameraView
 from monitor.hub.reloading import Reloader
+from monitor.notify.outbox import Outbox
 from monitor.store import Store, Verdict
 
 LATENCY_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8)

@@ -7,10 +7,10 @@ from rich.progress import track
 from rich.table import Table
 
 from monitor.config import Config
+from monitor.ingest.logins import Logins
+from monitor.ingest.rtsp import configure_opencv
 from monitor.probe.load import Load, estimate
 from monitor.probe.visit import Visit, visit
-from monitor.watcher.logins import Logins
-from monitor.watcher.rtsp import configure_opencv
 
 AT_ONCE = 16
 COMFORTABLE_SHARE = 0.8

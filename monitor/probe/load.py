@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from monitor.config import Config
 from monitor.probe.visit import Visit
-from prodisc.encoder import Memory
-from prodisc.features import RowMaker
-from prodisc.model import Model
-from prodisc.rows import SEGMENT_SECONDS
-from prodisc.scoring import Scorer
-from prodisc.segments import Segment
+from prodisc.detector.model import Model
+from prodisc.detector.scoring import Scorer
+from prodisc.encoder import KVCache
+from prodisc.encoder.extractor import FeatureExtractor
+from prodisc.features import SEGMENT_SECONDS
+from prodisc.video.segments import Segment
 
 TIMED_CAMERAS = 12
 
@@ -31,11 +31,11 @@ class Load:
 def estimate(config: Config, working: Sequence[Visit], cameras: int) -> Load:
     """Cameras that gave no pictures are taken to be like those that did."""
     model = Model.load(config.model)
-    maker = RowMaker(model.rows, config.device, config.clip_weights)
+    maker = FeatureExtractor(model.rows, config.device, config.clip_weights)
     scorer, encoder = Scorer(model), maker.encoder
     sample = working[:: max(1, len(working) // TIMED_CAMERAS)][:TIMED_CAMERAS]
 
-    def seconds(batch: list[tuple[Memory, Segment]]) -> float:
+    def seconds(batch: list[tuple[KVCache, Segment]]) -> float:
         began = time.perf_counter()
         for row in maker.rows(batch):
             scorer.step(0.0, row)

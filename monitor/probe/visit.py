@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from monitor.health import Status
-from monitor.watcher.feeds import Feed
-from monitor.watcher.file_feed import FileFeed
-from monitor.watcher.logins import Logins
-from monitor.watcher.packets import StreamError
-from monitor.watcher.rtsp_feed import RtspFeed
-from monitor.watcher.sight import Sight
-from prodisc.segments import Segment, Segmenter
+from monitor.ingest.file_source import FileSource
+from monitor.ingest.logins import Logins
+from monitor.ingest.packets import StreamError
+from monitor.ingest.rtsp_source import RtspSource
+from monitor.ingest.source import Source
+from monitor.ingest.tamper import TamperDetector
 from prodisc.settings import Polygon
+from prodisc.video.segments import Segment, Segmenter
 
 SHORTEST_SECONDS = 4.0
 LONGEST_SECONDS = 10.0  # of pictures, waiting for a second keyframe
@@ -37,7 +37,7 @@ class Visit:
 
 
 def visit(source: str | Path, ignore: Sequence[Polygon], logins: Logins) -> Visit:
-    feed = FileFeed(source) if isinstance(source, Path) else RtspFeed(source, logins)
+    feed = FileSource(source) if isinstance(source, Path) else RtspSource(source, logins)
     result, done = Visit(), threading.Event()
     threading.Thread(target=_cut_short, args=[feed, done], daemon=True).start()
     try:
@@ -53,7 +53,7 @@ def visit(source: str | Path, ignore: Sequence[Polygon], logins: Logins) -> Visi
     return result
 
 
-def _cut_short(feed: Feed, done: threading.Event) -> None:
+def _cut_short(feed: Source, done: threading.Event) -> None:
     """A feed would wait for ever for a keyframe, and for minutes on a login refused elsewhere."""
     deadline = math.inf
     while not done.wait(0.2):
@@ -65,8 +65,8 @@ def _cut_short(feed: Feed, done: threading.Event) -> None:
             feed.stopping.set()
 
 
-def _look(feed: Feed, ignore: Sequence[Polygon], result: Visit) -> None:
-    segmenter, sight = Segmenter(ignore), Sight(ignore)
+def _look(feed: Source, ignore: Sequence[Polygon], result: Visit) -> None:
+    segmenter, sight = Segmenter(ignore), TamperDetector(ignore)
     began, first, keyframe = time.thread_time(), None, None
     for count, picture in enumerate(feed.pictures()):
         first = picture.time if first is None else first

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from pydantic import TypeAdapter
 
-from prodisc.rows import Box
+from prodisc.features import Box
 
 # Reasons for an end that say nothing of whether the trouble is over.
 STOPPED, CRASHED, REMOVED = "monitor stopped", "monitor crashed", "camera removed"

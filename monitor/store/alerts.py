@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from monitor.store.alert import Alert, Kind, Verdict
 from monitor.store.database import Database, Statement
-from prodisc.rows import Floats
+from prodisc.features import Floats
 
 MAX_ALERTS = 250_000
 

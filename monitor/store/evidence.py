@@ -11,7 +11,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from monitor.store.chores import Chores
+from monitor.store.io_worker import IOWorker
 from prodisc.files import replacing
 
 MAX_UNWRITTEN_BYTES = 256 * 2**20
@@ -50,7 +50,7 @@ class _File(NamedTuple):
 class Evidence:
     """Any thread may save and read. Files with other names are never touched."""
 
-    def __init__(self, folder: Path, chores: Chores, limits: Limits, now: float) -> None:
+    def __init__(self, folder: Path, chores: IOWorker, limits: Limits, now: float) -> None:
         self._folder, self._chores, self.limits = folder, chores, limits
         self.stamp = now  # for new files
         self._files: dict[Piece, dict[str, _File]] = {piece: {} for piece in Piece}  # oldest first

@@ -3,14 +3,14 @@
 import hashlib
 from pathlib import Path
 
-from monitor.store.chores import Chores
+from monitor.store.io_worker import IOWorker
 from prodisc.files import replacing
 
 
 class Learnt:
     """The bytes are the detector's own, and carry its format version."""
 
-    def __init__(self, folder: Path, chores: Chores) -> None:
+    def __init__(self, folder: Path, chores: IOWorker) -> None:
         self._folder, self._chores = folder, chores
         self._latest: dict[str, bytes] = {}  # so that a new watcher gets it on a full disk too
 

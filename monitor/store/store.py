@@ -11,11 +11,11 @@ from monitor.store import schema
 from monitor.store.ages import WaryClock
 from monitor.store.alert import Alert
 from monitor.store.alerts import Alerts, Curve
-from monitor.store.chores import Chores
 from monitor.store.database import Database
 from monitor.store.evidence import Evidence, Limits
+from monitor.store.feedback import Lessons
+from monitor.store.io_worker import IOWorker
 from monitor.store.learnt import Learnt
-from monitor.store.lessons import Lessons
 from monitor.store.outbox import StoredOutbox
 from monitor.store.scores import Scores
 from prodisc.errors import InputError
@@ -31,7 +31,7 @@ class Store:
         """Raises InputError, and changes nothing, if a database is damaged or too new."""
         self._clock, self._swept_at = WaryClock(now, wall), -math.inf
         with ExitStack() as opened:
-            self._chores = Chores()
+            self._chores = IOWorker()
             try:
                 data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self.evidence = Evidence(data_dir / "evidence", self._chores, limits, wall)

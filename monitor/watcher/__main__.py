@@ -15,8 +15,8 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 
 from monitor.children import die_with_the_parent
-from monitor.culprits import announce_threads, blame
 from monitor.messages import Command, Started
+from monitor.quarantine import announce_threads, blame
 
 TRIM_SECONDS = 20.0
 

@@ -2,7 +2,7 @@
 
 from typing import Generic, TypeVar
 
-from prodisc.rows import SEGMENT_SECONDS
+from prodisc.features import SEGMENT_SECONDS
 
 STRETCH_SEGMENTS = 60
 MARGIN_SECONDS = 60.0  # Longer than a recall reaches back, so a missed event spoils its stretch.

@@ -6,22 +6,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from monitor import messages
-from monitor.culprits import THREAD_PREFIX
 from monitor.health import BLIND_AFTER_SECONDS, Status
-from monitor.watcher.backlog import Backlog
-from monitor.watcher.clock import unix_time
-from monitor.watcher.file_feed import FileFeed
-from monitor.watcher.judge import Judge
-from monitor.watcher.logins import Logins
-from monitor.watcher.recorder import RECALL_SECONDS, Recorder
-from monitor.watcher.rtsp_feed import RtspFeed
-from monitor.watcher.stills import jpeg
-from monitor.watcher.worker import Cut, Worker
+from monitor.ingest.clock import unix_time
+from monitor.ingest.file_source import FileSource
+from monitor.ingest.logins import Logins
+from monitor.ingest.recorder import RECALL_SECONDS, Recorder
+from monitor.ingest.rtsp_source import RtspSource
+from monitor.ingest.stills import jpeg
+from monitor.ingest.worker import QueuedSegment, Worker
+from monitor.quarantine import THREAD_PREFIX
+from monitor.watcher.alert_tracker import AlertTracker
+from monitor.watcher.scheduler import Scheduler
+from prodisc.detector.model import Model
+from prodisc.detector.scoring import Scorer
+from prodisc.encoder.extractor import FeatureExtractor
 from prodisc.errors import InputError
-from prodisc.features import RowMaker
-from prodisc.model import Model
-from prodisc.rows import Floats
-from prodisc.scoring import Scorer
+from prodisc.features import Floats
 from prodisc.settings import CameraSettings
 
 MAX_UNSCORABLE_IN_A_ROW = 20
@@ -38,7 +38,7 @@ class CameraFaultError(Exception):
 @dataclass(frozen=True)
 class Detector:
     model: Model
-    maker: RowMaker
+    maker: FeatureExtractor
     weights: Path | None
 
     def scorer(self, settings: CameraSettings, learnt: bytes | None) -> Scorer:
@@ -50,7 +50,7 @@ class Camera:
         self,
         added: messages.AddCamera,
         detector: Detector,
-        backlog: Backlog["Camera", Cut],
+        backlog: Scheduler["Camera", QueuedSegment],
         logins: Logins,
         send: messages.Send,
     ) -> None:
@@ -61,10 +61,10 @@ class Camera:
         self._set_aside_for = added.set_aside_for
         self._unscorable = 0
         source, scorer = added.source, detector.scorer(added.settings, added.learnt)
-        self._feed = FileFeed(source) if isinstance(source, Path) else RtspFeed(source, logins)
+        self._feed = FileSource(source) if isinstance(source, Path) else RtspSource(source, logins)
         self._worker = Worker(self._feed, added.settings.ignore, self._submit)
         self._recorder = Recorder(self.name, self._feed.tape, send)
-        self.judge = Judge(self.name, scorer, detector.model.rows, self._recorder, send)
+        self.judge = AlertTracker(self.name, scorer, detector.model.rows, self._recorder, send)
 
     def start(self) -> None:
         self._worker.start(THREAD_PREFIX + self.name, self._set_aside_for)
@@ -76,7 +76,7 @@ class Camera:
         self._recorder.send_due(math.inf)
         self.hand_over_learnt()
 
-    def score(self, cut: Cut, row: Floats) -> None:
+    def score(self, cut: QueuedSegment, row: Floats) -> None:
         """A row that is not a number gives no score, so it can never read as calm."""
         try:
             self.judge.step(cut, row)
@@ -151,5 +151,5 @@ class Camera:
         if latest:
             self._recorder.recall(recall_id, now, latest.frame)
 
-    def _submit(self, cut: Cut) -> bool:
+    def _submit(self, cut: QueuedSegment) -> bool:
         return not self._feed.stopping.is_set() and self._backlog.put(self, cut, cut.is_lively)

@@ -8,14 +8,14 @@ import torch
 
 from monitor import messages
 from monitor.health import Status
-from monitor.watcher.backlog import Backlog
+from monitor.ingest.logins import Logins
+from monitor.ingest.rtsp import configure_opencv
+from monitor.ingest.worker import QueuedSegment
 from monitor.watcher.camera import Camera, Detector
-from monitor.watcher.logins import Logins
-from monitor.watcher.rtsp import configure_opencv
-from monitor.watcher.worker import Cut
+from monitor.watcher.scheduler import Scheduler
+from prodisc.detector.model import Model
+from prodisc.encoder.extractor import FeatureExtractor
 from prodisc.errors import InputError
-from prodisc.features import RowMaker
-from prodisc.model import Model
 
 BATCH_SEGMENTS = 32
 REPORT_SECONDS = 0.25
@@ -43,7 +43,7 @@ class Watcher:
         self._detector: Detector | None = None
         self._cameras: dict[str, Camera] = {}
         self._unstarted: list[Camera] = []
-        self._backlog: Backlog[Camera, Cut] = Backlog()
+        self._backlog: Scheduler[Camera, QueuedSegment] = Scheduler()
         self._logins = Logins()
         self._reported_at = self._saved_at = self._catching_up_until = time.monotonic()
 
@@ -97,7 +97,7 @@ class Watcher:
 
     def _report(self, now: float) -> None:
         elapsed, self._reported_at = min(now - self._reported_at, _LONGEST_TICK), now
-        self._send(messages.Pulse(SCORING_PATIENCE))
+        self._send(messages.Heartbeat(SCORING_PATIENCE))
         for camera in self._cameras.values():
             camera.check(elapsed)
             camera.report_losses(while_loading=now < self._catching_up_until)
@@ -131,14 +131,14 @@ class Watcher:
                 self._cameras.pop(name).stop("camera removed")
             case _:
                 if isinstance(command, messages.ChangeSettings):  # New phrases take a while.
-                    self._send(messages.Pulse(COMMAND_PATIENCE))
+                    self._send(messages.Heartbeat(COMMAND_PATIENCE))
                 self._cameras[command.camera].obey(command)
 
     def _load_model(self, command: messages.LoadModel) -> None:
         """All that can fail comes first, so that a bad model leaves the old one running."""
-        self._send(messages.Pulse(MODEL_PATIENCE))
+        self._send(messages.Heartbeat(MODEL_PATIENCE))
         model = Model.load(command.path)
-        maker = RowMaker(model.rows, command.device, command.clip_weights)
+        maker = FeatureExtractor(model.rows, command.device, command.clip_weights)
         detector = Detector(model, maker, command.clip_weights)
         scorers = [
             detector.scorer(camera.settings, camera.judge.scorer.learnt())
@@ -149,7 +149,7 @@ class Watcher:
             camera.change_model(detector, scorer)
 
     def _add(self, command: messages.AddCamera, detector: Detector) -> None:
-        self._send(messages.Pulse(COMMAND_PATIENCE))
+        self._send(messages.Heartbeat(COMMAND_PATIENCE))
         camera = Camera(command, detector, self._backlog, self._logins, self._send)
         if replaced := self._cameras.get(camera.name):
             replaced.stop("camera changed")

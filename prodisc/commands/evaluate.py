@@ -27,12 +27,12 @@ def evaluate(
     """Report a model's accuracy. Of data that has splits, the test split is used."""
     settings = common.camera_settings(threshold, watch, normal, ignore)
 
-    from prodisc.model import Model
-    from prodisc.training.judging import judge_videos
+    from prodisc.detector.model import Model
+    from prodisc.evaluation.metrics import measure
+    from prodisc.evaluation.report import Report
+    from prodisc.evaluation.scored import judge_videos
+    from prodisc.evaluation.summary import summarise
     from prodisc.training.labels import read_data
-    from prodisc.training.metrics import measure
-    from prodisc.training.report import Report
-    from prodisc.training.summary import summarise
 
     videos = read_data(data, "test")
     detector = Model.load(model)

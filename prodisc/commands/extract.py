@@ -22,11 +22,11 @@ def extract(
     """Write each video's features and a labels file. Run it again to resume."""
     masks = common.camera_settings(ignore=ignore).ignore
 
-    from prodisc.rows import CAMERA_ROWS, CLIP_ROWS
+    from prodisc.features import CAMERA_FEATURES, CLIP_FEATURES
     from prodisc.training import extraction
     from prodisc.training.examples import stream_examples
 
-    spec, crops = (CLIP_ROWS, True) if preset is Preset.PAPER else (CAMERA_ROWS, False)
+    spec, crops = (CLIP_FEATURES, True) if preset is Preset.PAPER else (CAMERA_FEATURES, False)
     tables = extraction.read_tables(data)
     targets = extraction.plan(data, tables, out)
     examples = stream_examples(

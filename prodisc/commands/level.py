@@ -30,12 +30,12 @@ def level(
         raise InputError(f"--per-day: must be a number above 0, not {per_day:g}")
     settings = common.camera_settings(None, watch, normal, ignore)
 
-    from prodisc.model import Model
-    from prodisc.training.judging import judge_videos
+    from prodisc.detector.model import Model
+    from prodisc.evaluation.scored import judge_videos
+    from prodisc.evaluation.threshold import check_enough, choose_for_rate
     from prodisc.training.labels import Video
-    from prodisc.training.levels import check_enough, choose_for_rate
     from prodisc.training.wording import duration
-    from prodisc.video import probe
+    from prodisc.video.reading import probe
 
     detector = Model.load(model)
     videos = [Video(path, abnormal=False) for path in inputs]

@@ -33,8 +33,8 @@ def score(
     if out.is_file() and not _is_replaceable(out):
         raise InputError(f"{out}: exists and does not hold scores; write to another file")
 
-    from prodisc.model import Model
-    from prodisc.training.judging import judge_videos
+    from prodisc.detector.model import Model
+    from prodisc.evaluation.scored import judge_videos
     from prodisc.training.labels import Video
     from prodisc.training.labels.table import inert
 

@@ -37,7 +37,7 @@ def train(
     """
     masks = common.camera_settings(ignore=ignore).ignore
 
-    from prodisc.model import STARTER_PATH
+    from prodisc.detector.model import STARTER_PATH
     from prodisc.training.examples import stream_examples
     from prodisc.training.retrain import retrain
     from prodisc.training.trainer import train_on

@@ -1,6 +1,6 @@
 """CLIP ViT-B/16 for fixed cameras: only the patches that changed are encoded again."""
 
-from prodisc.encoder.pictures import NUMERICS_VERSION, Encoder, Job, Memory
+from prodisc.encoder.pictures import NUMERICS_VERSION, Encoder, Job, KVCache
 from prodisc.encoder.text import embed_texts
 
-__all__ = ["NUMERICS_VERSION", "Encoder", "Job", "Memory", "embed_texts"]
+__all__ = ["NUMERICS_VERSION", "Encoder", "Job", "KVCache", "embed_texts"]

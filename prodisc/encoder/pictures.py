@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from prodisc.encoder.changes import Changes, cut
 from prodisc.encoder.lanes import Turn, lanes_of
+from prodisc.encoder.patch_selector import PatchSelector, cut
 from prodisc.encoder.precision import choose_precision
 from prodisc.encoder.shape import EMBEDDING, GRID, PATCHES, SUMMARIES
 from prodisc.encoder.tower import Tower, Work
@@ -21,10 +21,10 @@ NUMERICS_VERSION = 3
 
 
 @dataclass(eq=False)
-class Memory:
+class KVCache:
     """What the encoder remembers of one camera."""
 
-    changes: Changes = field(default_factory=Changes)
+    changes: PatchSelector = field(default_factory=PatchSelector)
     cache: torch.Tensor | None = None
     focus: bytes | None = None
     embeddings: NDArray[np.float32] = field(
@@ -36,7 +36,7 @@ class Memory:
 class Job:
     """A camera's next picture (224 x 224 x 3, RGB) and the patches (14 x 14) to focus on."""
 
-    memory: Memory
+    memory: KVCache
     picture: NDArray[np.uint8]
     focus: NDArray[np.bool_] | None = None
 
@@ -46,8 +46,8 @@ class Encoder:
 
     A patch that has not changed is not encoded again, so it keeps the context that it was encoded
     in: it goes on describing its surroundings as they were. That matters most just after an event
-    begins or ends, and `Changes` bounds how long it lasts. With `exact`, every patch counts as
-    changed and the arithmetic is float32, which gives open_clip's own embedding.
+    begins or ends, and `PatchSelector` bounds how long it lasts. With `exact`, every patch counts
+    as changed and the arithmetic is float32, which gives open_clip's own embedding.
     """
 
     def __init__(
@@ -59,9 +59,9 @@ class Encoder:
         self._lanes = lanes_of(precision.device)
         self._tower = Tower(Weights(weights), precision)
 
-    def new_memory(self) -> Memory:
+    def new_memory(self) -> KVCache:
         """Start a camera afresh."""
-        return Memory()
+        return KVCache()
 
     def encode(self, jobs: Sequence[Job]) -> NDArray[np.float32]:
         """Return (N, 2, 512): each picture's unit embedding, then its focus embedding.

@@ -1,6 +1,6 @@
 """The sizes of CLIP ViT-B/16."""
 
-from prodisc.rows import CLIP_WIDTH, PATCH_GRID, PICTURE_SIZE
+from prodisc.features import CLIP_WIDTH, PATCH_GRID, PICTURE_SIZE
 
 GRID = PATCH_GRID
 PATCH = PICTURE_SIZE // GRID

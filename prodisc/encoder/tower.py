@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from prodisc.encoder.integer import IntegerPatchLayer, integer_block
+from prodisc.encoder.int8 import IntegerPatchLayer, integer_block
 from prodisc.encoder.lanes import MAX_PASS_TOKENS, Turn, lanes_of
 from prodisc.encoder.layers import Affine, Block, read_block, read_patch_layer
 from prodisc.encoder.precision import Precision

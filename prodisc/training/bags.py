@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from prodisc.head import Head
-from prodisc.rows import Floats
+from prodisc.detector.head import Head
+from prodisc.features import Floats
 
 STRETCH_SEGMENTS = 16
 STRETCHES_PER_EXCERPT = 8

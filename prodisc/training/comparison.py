@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from prodisc.level import logit, sigmoid
+from prodisc.detector.hysteresis import logit, sigmoid
 from prodisc.training.wording import FEW_EXAMPLES, ROUGH, lay_out, share
 from prodisc.verdicts import Verdict
 

@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from prodisc.head import Head
-from prodisc.prompts import Prompts
-from prodisc.rows import Floats
-from prodisc.scoring import head_inputs
+from prodisc.detector.head import Head
+from prodisc.detector.prompts import Prompts
+from prodisc.detector.scoring import head_inputs
+from prodisc.evaluation.scored import Scored
+from prodisc.features import Floats
 from prodisc.training.bags import Bag, segment_logits
 from prodisc.training.examples import Example
-from prodisc.training.judging import Scored
 from prodisc.training.labels import Video
-from prodisc.training.starter import imagined_bags
+from tools.starter import imagined_bags
 
 SCENERY_SEGMENTS = 48
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from prodisc.errors import InputError
-from prodisc.training.judging import Scored
+from prodisc.evaluation.scored import Scored
 from prodisc.training.labels import Video
 
 # With fewer, some fold would be trained without that class.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from prodisc.training.metrics import Metrics
+from prodisc.evaluation.metrics import Metrics
 from prodisc.training.wording import FEW_EXAMPLES, ROUGH, SECONDS_PER_DAY, duration, lay_out, share
 
 # A smaller gain in AUC comes and goes with the seed.

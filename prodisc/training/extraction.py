@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from prodisc.errors import InputError
-from prodisc.rows import RowSpec
+from prodisc.features import FeatureSpec
 from prodisc.training.examples import Example, write_example
 from prodisc.training.examples.stored import record_path
 from prodisc.training.labels import Video, has_splits, read_data, write_table
@@ -50,7 +50,7 @@ def plan(data: Path, tables: Tables, out: Path) -> dict[Video, Path]:
 
 def write_all(
     examples: Iterable[Example],
-    spec: RowSpec,
+    spec: FeatureSpec,
     tables: Tables,
     targets: Mapping[Video, Path],
     out: Path,

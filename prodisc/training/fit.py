@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel
 
-from prodisc.head import Head
+from prodisc.detector.head import Head
 from prodisc.threads import one_thread
 from prodisc.training.bags import EXCERPT_SEGMENTS, Bag, Batch, Batches
 from prodisc.training.losses import mil_loss, pide_loss

@@ -2,8 +2,8 @@
 
 from dataclasses import asdict, dataclass
 
-from prodisc.head import HeadShape
-from prodisc.rows import RowSpec
+from prodisc.detector.head import HeadShape
+from prodisc.features import FeatureSpec
 
 # Rows from any extractor are scaled to this typical length.
 INPUT_LENGTH = 14
@@ -38,13 +38,13 @@ class Recipe:
         return {name: value for name, value in asdict(self).items() if name != "shape"}
 
 
-def paper_recipe(rows: RowSpec, row_length: float) -> Recipe:
+def paper_recipe(rows: FeatureSpec, row_length: float) -> Recipe:
     """The paper's method. `row_length` is the typical length of a row."""
     shape = _fresh_shape(rows, row_length).model_copy(update={"hidden": (256, 128, 64)})
     return Recipe(shape, anneal=True, weight_decay=0.005)
 
 
-def scratch_recipe(rows: RowSpec, row_length: float, videos: int) -> Recipe:
+def scratch_recipe(rows: FeatureSpec, row_length: float, videos: int) -> Recipe:
     """For features that the starter model cannot read. Chosen on UCF-Crime's training videos."""
     return Recipe(
         _fresh_shape(rows, row_length).model_copy(update={"projection": 128, "window": 3}),
@@ -72,7 +72,7 @@ def site_recipe(shape: HeadShape, videos: int) -> Recipe:
     )
 
 
-def _fresh_shape(rows: RowSpec, row_length: float) -> HeadShape:
+def _fresh_shape(rows: FeatureSpec, row_length: float) -> HeadShape:
     if rows.kind == "clip":  # Published CLIP features are often longer than a camera's.
         return HeadShape(width=rows.width, unit_length=True, input_scale=INPUT_LENGTH)
     return HeadShape(width=rows.width, input_scale=INPUT_LENGTH / (row_length or 1))

@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from prodisc.detector.head import Head
+from prodisc.detector.hysteresis import logit
+from prodisc.detector.model import Model
 from prodisc.errors import InputError
-from prodisc.head import Head
-from prodisc.level import logit
-from prodisc.model import Model
 from prodisc.training.bags import Bag, segment_logits
 from prodisc.training.comparison import Comparison, count_alerting
 from prodisc.training.corpus import imagine

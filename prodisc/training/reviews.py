@@ -9,16 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from prodisc.calibration import Calibration
-from prodisc.model import Model
-from prodisc.prompts import Prompts
-from prodisc.rows import Floats, Rows
+from prodisc.detector.calibration import Calibration
+from prodisc.detector.model import Model
+from prodisc.detector.prompts import Prompts
+from prodisc.detector.vocabulary import Vocabulary
+from prodisc.features import Features, Floats
 from prodisc.settings import CameraSettings
 from prodisc.training.corpus import Lesson
 from prodisc.training.examples import Example
 from prodisc.training.labels import Video
 from prodisc.verdicts import Archive, Note, Stretch, Verdict
-from prodisc.vocabulary import Vocabulary
 
 MAX_CALM_SAMPLES = 512
 # What raised an alert began a little before it.
@@ -51,7 +51,7 @@ def read_reviews(
         if note != notes.get(path) or not judged.any():
             continue
         video = Video(path, _is_event(note), None if _is_event(note) else (), group_of[path])
-        example = Example(video, [Rows.evenly(stretch.rows[judged])])
+        example = Example(video, [Features.evenly(stretch.rows[judged])])
         lesson = Lesson.of(example, [cameras.head_inputs(stretch)[judged]], calibrated=True)
         reviews.append(Review(note.verdict, note.settings.threshold or model.level, lesson))
     return reviews

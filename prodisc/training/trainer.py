@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from prodisc.detector.head import Head
+from prodisc.detector.model import Model
 from prodisc.errors import InputError
-from prodisc.head import Head
-from prodisc.model import Model
-from prodisc.rows import CLIP_ROWS, RowSpec
+from prodisc.evaluation.metrics import measure
+from prodisc.evaluation.scored import Scored
+from prodisc.features import CLIP_FEATURES, FeatureSpec
 from prodisc.training.corpus import Lesson, imagine, prepare, typical_length
 from prodisc.training.crossval import (
     assign_folds,
@@ -22,9 +24,7 @@ from prodisc.training.crossval import (
 from prodisc.training.estimate import Estimate
 from prodisc.training.examples import Example, infer_spec
 from prodisc.training.fit import fit
-from prodisc.training.judging import Scored
 from prodisc.training.labels import Video, read_data
-from prodisc.training.metrics import measure
 from prodisc.training.progress import progress_bar
 from prodisc.training.recipe import Recipe, paper_recipe, scratch_recipe, site_recipe
 
@@ -39,7 +39,7 @@ def train_on(
     folds: int,
     seed: int,
     scratch: Path,
-    encode: Callable[[Sequence[Video], RowSpec, bool], Iterable[Example]],
+    encode: Callable[[Sequence[Video], FeatureSpec, bool], Iterable[Example]],
 ) -> tuple[Model, Estimate]:
     """`encode` is `stream_examples` with the caller's settings."""
     videos = read_data(data)
@@ -53,7 +53,7 @@ def train_on(
     return Trainer(rows, start, paper, seed).train(lessons, folds)
 
 
-def rows_for(videos: Sequence[Video], paper: bool) -> RowSpec:
+def rows_for(videos: Sequence[Video], paper: bool) -> FeatureSpec:
     """The kind of rows to train on. The paper's are CLIP's, also in a bare file of that width."""
     found = infer_spec(videos)
     if not paper:
@@ -64,12 +64,12 @@ def rows_for(videos: Sequence[Video], paper: bool) -> RowSpec:
             f"{features.path}: extracted for the default recipe; "
             "run prodisc-extract again with --preset paper"
         )
-    return found if features and found.width != CLIP_ROWS.width else CLIP_ROWS
+    return found if features and found.width != CLIP_FEATURES.width else CLIP_FEATURES
 
 
 @dataclass(frozen=True)
 class Trainer:
-    rows: RowSpec
+    rows: FeatureSpec
     start: Model | None = None  # a working detector to adjust; its prompts prepare the lessons
     paper: bool = False
     seed: int = 0

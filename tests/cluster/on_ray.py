@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from prodisc.model import Model
+from prodisc.detector.model import Model
 from tests.cluster.machines import HEAD, HEAD_IP, Head, Machine, files_in, make_switch
 from tests.service.rig import (
     H264,

@@ -4,12 +4,12 @@ from collections import deque
 from uuid import uuid4
 
 from monitor import messages
-from monitor.cluster.members import Member
-from monitor.cluster.placement import Seat
-from monitor.cluster.router import Router
 from monitor.config import load_config
 from monitor.health import Status
 from monitor.hub.hub import Hub
+from monitor.pool.members import Member
+from monitor.pool.placement import Slot
+from monitor.pool.router import Router
 from monitor.store import Kind
 from tests.hub.driving import FRIDAY, JPEG, Clock, rows
 from tests.service.rig import write_config
@@ -21,7 +21,7 @@ class Watcher:
     def __init__(self, site, name, cores, labels):
         self.site, self.cameras, self.heard = site, {}, []
         self.model, self.bad_models, self.is_slow = None, {b"bad"}, False
-        self.member = Member(Seat(name, cores, labels), self._obey)
+        self.member = Member(Slot(name, cores, labels), self._obey)
 
     def say(self, message):
         self.site.mail.append(lambda: self.site.router.hear(self.member, message))

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from monitor import app as service
 from monitor import messages
-from monitor.cluster.pool import Pool, local_gpus
 from monitor.config import load_config
-from monitor.hub import service
 from monitor.hub.models import ModelFile
-from monitor.hub.precautions import Precautions
+from monitor.pool.pool import Pool, local_gpus
+from monitor.pool.precautions import Precautions
 from prodisc.errors import InputError
 from prodisc.settings import CameraSettings
 from tests.hub.driving import cameras
@@ -24,7 +24,7 @@ def config(folder, **keys):
 
 
 def test_one_machine_never_imports_ray():
-    code = "import sys, monitor.cli, monitor.hub.service; sys.exit('ray' in sys.modules)"
+    code = "import sys, monitor.cli, monitor.app; sys.exit('ray' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

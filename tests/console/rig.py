@@ -17,10 +17,10 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 from monitor import messages
 from monitor.config import load_config
-from monitor.console import Console
 from monitor.health import Status
 from monitor.hub.hub import Hub
-from prodisc.rows import CAMERA_ROWS
+from monitor.web import Console
+from prodisc.features import CAMERA_FEATURES
 from tests.service.rig import PATIENCE, program, write_config
 
 PASSWORD = "MARKED console pässword"
@@ -107,9 +107,9 @@ class Site(ExitStack):
 
 def _rows(until, count=20):
     times = until - 0.5 * np.arange(count)[::-1]
-    values = np.ones((count, CAMERA_ROWS.width), np.float32)
-    return messages.TimedRows(
-        CAMERA_ROWS, times, values, np.linspace(0.1, 0.9, count, dtype=np.float32)
+    values = np.ones((count, CAMERA_FEATURES.width), np.float32)
+    return messages.TimedFeatures(
+        CAMERA_FEATURES, times, values, np.linspace(0.1, 0.9, count, dtype=np.float32)
     )
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from monitor.console import access, alerts, camera, evidence, wall
-from monitor.console.server import MAX_BODY_BYTES, MAX_CONNECTIONS, MAX_HEAD_BYTES
+from monitor.web import access, alerts, camera, evidence, wall
+from monitor.web.server import MAX_BODY_BYTES, MAX_CONNECTIONS, MAX_HEAD_BYTES
 from prodisc.errors import InputError
 from tests.console.rig import PASSWORD, Site, form_token, send_form
 

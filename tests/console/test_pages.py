@@ -12,13 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor import messages
-from monitor.console.alerts import ALERTS_PER_PAGE
-from monitor.console.charts import Chart
-from monitor.console.levels import count_alerts
-from monitor.console.wall import TILES_PER_PAGE
 from monitor.health import Status
 from monitor.store import Alert, Kind, Muted, Verdict
-from prodisc.level import LevelCrossing
+from monitor.web.alerts import ALERTS_PER_PAGE
+from monitor.web.charts import Chart
+from monitor.web.levels import count_alerts
+from monitor.web.wall import TILES_PER_PAGE
+from prodisc.detector.hysteresis import Hysteresis
 from tests.console.rig import PASSWORD, Site, send_form
 
 AWKWARD_NAMES = ["a/b", "Café 2", "<i>", "..", "01", "a&name=b#c", "\"' x='", "50%2F"]
@@ -228,7 +228,7 @@ def test_skipping_scores_changes_no_count(seed, length, level):
     times = np.cumsum(random.choice([1.0, 1, 1, 1, 2, 30], length))
     scores = np.repeat(random.random(length) ** 3, random.integers(1, 6, length))[:length]
     scores = np.where(random.random(length) < 0.02, level, scores).astype(np.float32)
-    states = [False, *map(LevelCrossing(level).step, times, scores.tolist())]
+    states = [False, *map(Hysteresis(level).step, times, scores.tolist())]
     assert count_alerts(times, scores, level) == sum(b and not a for a, b in pairwise(states))
 
 

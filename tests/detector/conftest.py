@@ -1,9 +1,9 @@
 import pytest
 
-from prodisc.features import RowMaker
-from prodisc.model import Model
-from prodisc.rows import CAMERA_ROWS
-from prodisc.segments import Segmenter
+from prodisc.detector.model import Model
+from prodisc.encoder.extractor import FeatureExtractor
+from prodisc.features import CAMERA_FEATURES
+from prodisc.video.segments import Segmenter
 
 
 @pytest.fixture(scope="session")
@@ -14,7 +14,7 @@ def starter():
 @pytest.fixture(scope="session")
 def rows_of():
     """Timed frames to rows, as one camera makes them."""
-    maker = RowMaker(CAMERA_ROWS)
+    maker = FeatureExtractor(CAMERA_FEATURES)
 
     def encode(frames, ignore=()):
         memory = maker.encoder.new_memory()

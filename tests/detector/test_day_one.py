@@ -9,12 +9,12 @@ import pytest
 
 from demo.fire import Fire
 from demo.scenes import HEIGHT, WIDTH
+from prodisc.detector.scoring import BECAME_NORMAL, NEW_EVENT, Scorer
 from prodisc.errors import InputError
-from prodisc.rows import MOTION
-from prodisc.scoring import BECAME_NORMAL, NEW_EVENT, Scorer
+from prodisc.features import MOTION
 from prodisc.settings import CameraSettings
 from prodisc.threads import one_thread
-from prodisc.video import read_frames
+from prodisc.video.reading import read_frames
 
 ROOM = "quiet/one-by-one-person-detection.mp4"  # empty until someone walks in at 6 s
 FALL = "falls_lab/fall-07.mp4"  # from 2.8 s

@@ -6,18 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prodisc.commands import level as command
-from prodisc.level import HOLD_SECONDS, LevelCrossing
-from prodisc.rows import Rows
-from prodisc.training.judging import Scored
+from prodisc.detector.hysteresis import HOLD_SECONDS, Hysteresis
+from prodisc.evaluation.scored import Scored
+from prodisc.evaluation.threshold import choose_for_rate
+from prodisc.features import Features
 from prodisc.training.labels import Video
-from prodisc.training.levels import choose_for_rate
 from tests.training.making import call, features, make_model, make_video
 
 SEGMENTS_PER_HOUR = 7200
 
 
 def crossings(level, scores):
-    crossing = LevelCrossing(level)
+    crossing = Hysteresis(level)
     return [crossing.step(index / 2, score) for index, score in enumerate(scores)]
 
 
@@ -29,7 +29,7 @@ def test_a_score_that_wavers_round_the_level_is_one_alert():
 @given(st.floats(0.01, 0.99), st.lists(st.floats(0, 1), max_size=60))
 def test_alerts_open_at_the_level_and_close_only_after_calm(level, scores):
     opened = crossings(level, scores)
-    release, hold = LevelCrossing(level).release, round(2 * HOLD_SECONDS)
+    release, hold = Hysteresis(level).release, round(2 * HOLD_SECONDS)
     for index, (before, now) in enumerate(zip([False, *opened], opened, strict=False)):
         if not before:
             assert now == (scores[index] >= level)
@@ -41,7 +41,9 @@ def calm_hours(hours, seed):
     """A passer-by every minute, whose peak logits have an exponential tail."""
     logits = np.full(hours * SEGMENTS_PER_HOUR, -7.0)
     logits[::120] = np.random.default_rng(seed).exponential(0.7, hours * 60) - 4
-    return Scored(Video(Path("calm"), False), Rows.evenly(logits).spans, 1 / (1 + np.exp(-logits)))
+    return Scored(
+        Video(Path("calm"), False), Features.evenly(logits).spans, 1 / (1 + np.exp(-logits))
+    )
 
 
 @pytest.mark.parametrize(("per_day", "fitted"), [(200, False), (12, True)])
@@ -55,7 +57,7 @@ def test_the_chosen_level_gives_about_the_wanted_rate(per_day, fitted):
 
 def test_a_level_at_which_the_alert_never_closes_is_not_chosen():
     steady = Scored(
-        Video(Path("calm"), False), Rows.evenly(np.ones(7200)).spans, np.full(7200, 0.4)
+        Video(Path("calm"), False), Features.evenly(np.ones(7200)).spans, np.full(7200, 0.4)
     )
     assert 0.4 < choose_for_rate([steady], per_day=48).level < 0.6
 
@@ -64,7 +66,7 @@ def test_a_level_at_which_the_alert_never_closes_is_not_chosen():
 def test_a_few_like_peaks_in_a_still_room_give_no_blind_level(minutes):
     scores = np.full(minutes * 120, 0.02)
     scores[100::300] = 0.45
-    room = Scored(Video(Path("calm"), False), Rows.evenly(scores).spans, scores)
+    room = Scored(Video(Path("calm"), False), Features.evenly(scores).spans, scores)
     assert 0.45 < choose_for_rate([room], per_day=40).level < 0.8
 
 

@@ -6,9 +6,9 @@ import safetensors
 import safetensors.torch
 import torch
 
+from prodisc.detector.model import STARTER_PATH, Model
 from prodisc.errors import InputError
-from prodisc.model import STARTER_PATH, Model
-from prodisc.training.starter import starter_prompts
+from tools.starter import starter_prompts
 
 
 def rewritten(path, change):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prodisc.segments import MAX_HELD_SEGMENTS, Segmenter
+from prodisc.video.segments import MAX_HELD_SEGMENTS, Segmenter
 
 GRAIN = cv2.GaussianBlur(np.random.default_rng(0).normal(size=(360, 640)), (0, 0), 5)
 TEXTURE = np.clip(128 + 45 * GRAIN / GRAIN.std(), 0, 255).astype(np.uint8)

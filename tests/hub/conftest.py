@@ -1,6 +1,6 @@
 import pytest
 
-from monitor.delivery import queue
+from monitor.notify import queue
 from monitor.store import database
 from tests.hub.driving import Server, be_patient, dead_address
 

@@ -11,11 +11,11 @@ from prometheus_client import generate_latest
 
 from monitor import messages
 from monitor.config import load_config
-from monitor.delivery import outbox
 from monitor.health import Status
 from monitor.hub import hub
+from monitor.notify import outbox
 from monitor.store import database
-from prodisc.rows import CAMERA_ROWS
+from prodisc.features import CAMERA_FEATURES
 from tests.service.rig import PATIENCE, parse_metrics, wait_for, write_config
 
 FRIDAY = 1_800_000_000  # 2027-01-15 08:00 UTC
@@ -44,8 +44,10 @@ def cameras(*names, **keys):
 
 def rows(end, count=4):
     times = end - 0.5 * np.arange(count)[::-1]
-    values = np.full((count, CAMERA_ROWS.width), 0.25, np.float32)
-    return messages.TimedRows(CAMERA_ROWS, times, values, np.linspace(0, 0.75, count, dtype="f4"))
+    values = np.full((count, CAMERA_FEATURES.width), 0.25, np.float32)
+    return messages.TimedFeatures(
+        CAMERA_FEATURES, times, values, np.linspace(0, 0.75, count, dtype="f4")
+    )
 
 
 class Clock:

@@ -208,7 +208,7 @@ def test_any_address_is_taken_or_refused_without_being_quoted(scheme, rest):
 def test_check_and_the_hub_load_no_video_or_model_library(tmp_path):
     (tmp_path / "cams.yaml").write_text(GATE)
     check = monitor_command(tmp_path / "cams.yaml", "--check")[1:]
-    for arguments in (check, ["-c", "import monitor.hub.service"]):
+    for arguments in (check, ["-c", "import monitor.app"]):
         command = [sys.executable, "-X", "importtime", *arguments]
         run = subprocess.run(command, capture_output=True, text=True, check=True, cwd=ROOT)
         imported = {line.split()[-1] for line in run.stderr.splitlines()}

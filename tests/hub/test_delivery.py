@@ -11,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor import messages
-from monitor.delivery import lane, queue, web
-from monitor.delivery.sink import DeliveryError, RejectedError
+from monitor.notify import queue, web
+from monitor.notify import worker as lane
+from monitor.notify.sink import DeliveryError, RejectedError
 from monitor.store import Alert, Kind
 from tests.hub.driving import Driven, Server, cameras
 from tests.service.rig import wait_for
@@ -117,13 +118,13 @@ def test_what_a_corrected_address_gets_during_the_reload_is_not_sent_again(
     tmp_path, server, monkeypatch
 ):
     with Server(lambda _: DOWN) as wrong, Driven(tmp_path, notify=wrong.notify) as site:
-        redirect = lane.Lane.redirect
+        redirect = lane.DeliveryWorker.redirect
 
         def redirect_and_stall(*arguments):
             redirect(*arguments)
             site.wait_until_delivered()
 
-        monkeypatch.setattr(lane.Lane, "redirect", redirect_and_stall)
+        monkeypatch.setattr(lane.DeliveryWorker, "redirect", redirect_and_stall)
         site.end(site.open())
         site.reload(notify=server.notify)
     with Driven(tmp_path, notify=server.notify):
@@ -171,7 +172,7 @@ def test_retry_after_is_read_and_bounded(header, seconds):
         pytest.raises(DeliveryError) as error,
     ):
         web.request(client, "POST", busy.url)
-    waiting, letter = queue.Queue(), queue.Letter(Alert("gate", Kind.ANOMALY, 0), 0)
+    waiting, letter = queue.Queue(), queue.Notification(Alert("gate", Kind.ANOMALY, 0), 0)
     waiting.add(letter)
     waiting.failed(letter, error.value, now=0)
     assert waiting.next()[1] == pytest.approx(seconds, abs=20)
@@ -186,7 +187,7 @@ def test_whatever_fails_every_letter_is_sent_once_and_an_end_never_before_its_st
             id = str(now) if event == "open" else opened.pop(0)
             opened += [id] * (event == "open")
             added.append((id, event))
-            waiting.add(queue.Letter(Alert("gate", Kind.ANOMALY, 0, event, id=id), now))
+            waiting.add(queue.Notification(Alert("gate", Kind.ANOMALY, 0, event, id=id), now))
         elif letter and event == "sent":
             sent.append((letter.alert.id, letter.alert.description))
             waiting.remove(letter)

@@ -11,8 +11,9 @@ import pytest
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from monitor.delivery import lane, web
-from monitor.delivery.home_assistant import slug
+from monitor.notify import web
+from monitor.notify import worker as lane
+from monitor.notify.home_assistant import slug
 from tests.hub.driving import JPEG, Driven, Server, cameras
 from tests.service.rig import Process, free_port, monitor_command, program, wait_for, write_config
 

@@ -7,7 +7,9 @@ from tests.service.rig import Monitor, pattern_video, write_config
 
 
 def test_sighup_changes_cameras_levels_and_the_model_and_refuses_bad_ones(tmp_path):
-    from prodisc.model import Model  # Only here, so that the other tests start without torch.
+    from prodisc.detector.model import (
+        Model,  # Only here, so that the other tests start without torch.
+    )
 
     starter, path = Model.load(), tmp_path / "site.safetensors"
     starter.save(path)

@@ -9,11 +9,11 @@ import time
 from base64 import b64decode
 from contextlib import contextmanager, suppress
 
-from monitor.watcher import rtsp
-from monitor.watcher.file_feed import FileFeed
-from monitor.watcher.logins import Logins
-from monitor.watcher.rtsp_feed import RtspFeed
-from monitor.watcher.worker import Worker
+from monitor.ingest import rtsp
+from monitor.ingest.file_source import FileSource
+from monitor.ingest.logins import Logins
+from monitor.ingest.rtsp_source import RtspSource
+from monitor.ingest.worker import Worker
 from tests.service.rig import wait_for
 
 
@@ -42,7 +42,9 @@ class Camera:
 def watching(source, logins=None, ignore=(), connect=rtsp.RtspStream):
     rtsp.configure_opencv()
     is_live = isinstance(source, str)
-    camera = Camera(RtspFeed(source, logins or Logins(), connect) if is_live else FileFeed(source))
+    camera = Camera(
+        RtspSource(source, logins or Logins(), connect) if is_live else FileSource(source)
+    )
     camera.worker = Worker(camera.feed, ignore, camera.take)
     camera.worker.start("camera")
     try:

@@ -13,16 +13,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.console.playable import as_h264
-from monitor.watcher import tape
-from monitor.watcher.clips import mux
-from monitor.watcher.clock import unix_time
-from monitor.watcher.packets import Coding, Packet
-from monitor.watcher.recorder import Recorder
-from monitor.watcher.stills import jpeg
-from monitor.watcher.tape import Tape
+from monitor.ingest import packet_buffer as tape
+from monitor.ingest.clips import mux
+from monitor.ingest.clock import unix_time
+from monitor.ingest.packet_buffer import PacketBuffer
+from monitor.ingest.packets import Coding, Packet
+from monitor.ingest.recorder import Recorder
+from monitor.ingest.stills import jpeg
+from monitor.web.playable import as_h264
 from prodisc.errors import InputError
-from prodisc.video import read_frames
+from prodisc.video.reading import read_frames
 from tests.service import rig
 from tests.service.cameras import watching
 from tests.service.rig import pattern_video, wait_for
@@ -105,7 +105,7 @@ def test_stamps_that_jump_or_wrap_break_no_clip(recording, start, jump):
 
 
 def recorded(seconds, keyframe_every, size=100):
-    reel, coding = Tape(), Coding("h264")
+    reel, coding = PacketBuffer(), Coding("h264")
     for second in range(seconds):
         reel.record(coding, Packet(bytes(size), second % keyframe_every == 0, second, second))
     return reel
@@ -129,7 +129,7 @@ def test_the_tape_stays_bounded_however_rare_the_keyframes(monkeypatch):
 def test_a_bit_rate_that_overflows_the_tape_gives_a_shorter_clip(recording, monkeypatch):
     packets, frame = recording
     monkeypatch.setattr(tape, "MAX_BYTES", 6 * sum(len(each.data) + 200 for each in packets))
-    reel, coding, clips = Tape(), Coding("h264"), []
+    reel, coding, clips = PacketBuffer(), Coding("h264"), []
     recorder = Recorder("gate", reel, clips.append)
     for count in range(600):
         now = count / 10

@@ -12,11 +12,12 @@ import psutil
 import pytest
 
 from monitor.health import Status
-from monitor.watcher import decoding, rtsp, rtsp_feed
-from monitor.watcher.logins import Logins
-from monitor.watcher.packets import Coding
+from monitor.ingest import decoding, rtsp
+from monitor.ingest import rtsp_source as rtsp_feed
+from monitor.ingest.logins import Logins
+from monitor.ingest.packets import Coding
 from prodisc.errors import InputError
-from prodisc.video import read_frames
+from prodisc.video.reading import read_frames
 from tests.service import rig
 from tests.service.cameras import watching
 from tests.service.rig import MediaMtx, free_port, pattern_video, wait_for
@@ -170,7 +171,7 @@ def test_slow_decoding_skips_ahead_and_counts_what_it_dropped(server, pattern, m
     monkeypatch.setattr(rtsp_feed, "MAX_DELAY_SECONDS", 0.5)
     server.publish("cam", pattern)
     rtsp.configure_opencv()
-    feed = rtsp_feed.RtspFeed(server.url("cam"), Logins())
+    feed = rtsp_feed.RtspSource(server.url("cam"), Logins())
     pictures = feed.pictures()
     first = next(pictures)
     time.sleep(2)

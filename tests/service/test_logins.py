@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from monitor.config.addresses import stream_address
 from monitor.health import Status
-from monitor.watcher.logins import TURN_SECONDS, Login, Logins, Turn
+from monitor.ingest.logins import TURN_SECONDS, Login, Logins, Turn
 from tests.service.cameras import Recorder, watching
 from tests.service.rig import PATIENCE, MediaMtx
 
@@ -44,7 +44,7 @@ def test_a_wrong_password_is_tried_once_and_a_new_one_at_once(server, pattern, m
             return stack.enter_context(watching(url, logins))
 
         with monkeypatch.context() as patch:  # A slow try must not pass for a silent one.
-            patch.setattr("monitor.watcher.logins.TURN_SECONDS", PATIENCE)
+            patch.setattr("monitor.ingest.logins.TURN_SECONDS", PATIENCE)
             for camera in [watch(f"cam?channel={number}", "wrong") for number in range(8)]:
                 camera.wait_for_status(Status.LOGIN_REFUSED)
         silent = watch("silent", "a:b+c")

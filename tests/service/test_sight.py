@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from monitor.health import Status
-from monitor.watcher.feeds import Feed, Picture
-from monitor.watcher.sight import Sight
-from monitor.watcher.worker import Worker
-from prodisc.segments import Segmenter
-from prodisc.video import read_frames
+from monitor.ingest.source import Picture, Source
+from monitor.ingest.tamper import TamperDetector
+from monitor.ingest.worker import Worker
+from prodisc.video.reading import read_frames
+from prodisc.video.segments import Segmenter
 from tests.service.rig import make_video, wait_for
 
 STILL = "scale=320:180,format=yuv420p,loop=-1:1,setpts=N/4/TB"
@@ -20,7 +20,7 @@ MOST = [[(0, 0), (1, 0), (1, 0.9), (0, 0.9)]]
 HALF = [[(0, 0), (0.5, 0), (0.5, 1), (0, 1)]]
 
 
-class Replay(Feed):
+class Replay(Source):
     """Plays a file as fast as it decodes, and notes the status at each frame."""
 
     def __init__(self, path):
@@ -70,7 +70,7 @@ def test_a_repeated_frame_is_frozen_until_it_moves_again(room, pattern, tmp_path
 )
 def test_keyframes_that_come_back_keep_a_camera_frozen_but_never_freeze_it(versions, fault):
     scene = np.kron(np.eye(4, dtype=np.uint8) * 200, np.ones((16, 16), np.uint8))
-    sight = Sight()
+    sight = TamperDetector()
     for index, version in enumerate(versions):
         scene[0, 0] = version
         frame = av.VideoFrame.from_ndarray(scene, "gray")

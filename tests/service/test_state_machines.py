@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor.backoff import Backoff
-from monitor.culprits import SET_ASIDE_SECONDS, Record
 from monitor.health import CameraHealth, Status
-from monitor.watcher.backlog import MAX_WAITING, Backlog
+from monitor.ingest.clock import MAX_DRIFT_SECONDS, StreamClock
+from monitor.quarantine import SET_ASIDE_SECONDS, Record
 from monitor.watcher.calm import MARGIN_SECONDS, CalmSampler
-from monitor.watcher.clock import MAX_DRIFT_SECONDS, StreamClock
+from monitor.watcher.scheduler import MAX_WAITING, Scheduler
 
 
 def test_waits_double_up_to_a_cap_and_start_over_after_a_steady_spell():
@@ -90,14 +90,14 @@ def test_the_clock_never_runs_back_or_strays_from_real_time(steps):
 
 
 def test_a_full_queue_drops_its_oldest_and_says_so():
-    backlog = Backlog()
+    backlog = Scheduler()
     assert sum(backlog.put("a", n) for n in range(MAX_WAITING + 2)) == 2
     assert [n for _, n in backlog.take(100, 0)] == list(range(2, MAX_WAITING + 2))
 
 
 def overloaded(moving):
     """How many of 90 segments each of 12 cameras has scored, on a machine that can hold 4."""
-    backlog, served = Backlog(), []
+    backlog, served = Scheduler(), []
     for turn in range(90):
         for camera in range(12):
             backlog.put(camera, turn, is_urgent=camera < moving)

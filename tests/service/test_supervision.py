@@ -5,18 +5,19 @@ import socket
 
 import pytest
 
-from monitor import culprits, messages
+from monitor import messages
+from monitor import quarantine as culprits
 from monitor.health import Status
-from monitor.hub import child
-from monitor.hub.precautions import Precautions
-from monitor.hub.supervisor import Supervisor
 from monitor.hub.systemd import BEAT_SECONDS, Watchdog
+from monitor.pool import process as child
+from monitor.pool.precautions import Precautions
+from monitor.pool.supervisor import Supervisor
 from prodisc.settings import CameraSettings
 from tests.service.rig import PATIENCE, ROOT, make_video, wait_for
 
 CRASH_ON_POISON = """
 import ctypes
-from monitor.watcher.decoding import Decoder
+from monitor.ingest.decoding import Decoder
 
 decode = Decoder.decode
 Decoder.decode = lambda self, packet, *rest: (
@@ -88,7 +89,7 @@ def test_a_silent_watcher_is_killed(tmp_path, monkeypatch):
 
 def test_a_camera_that_the_watcher_blames_is_the_culprit(capfd):
     culprits.blame("gate")
-    inquest = culprits.Inquest()
+    inquest = culprits.CrashAttribution()
     assert inquest.culprit is None
     assert inquest.read(f"half a line{capfd.readouterr().err}") == "half a line"
     assert inquest.culprit == "gate"

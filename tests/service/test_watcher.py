@@ -9,14 +9,17 @@ import pytest
 
 from monitor import messages
 from monitor.health import Status
-from monitor.watcher import backlog, camera, file_feed, recorder, watcher, worker
+from monitor.ingest import file_source as file_feed
+from monitor.ingest import recorder, worker
+from monitor.watcher import camera, watcher
+from monitor.watcher import scheduler as backlog
 from monitor.watcher.watcher import Watcher
-from prodisc.features import RowMaker
-from prodisc.model import Model
-from prodisc.scoring import Scorer
-from prodisc.segments import Segmenter
+from prodisc.detector.model import Model
+from prodisc.detector.scoring import Scorer
+from prodisc.encoder.extractor import FeatureExtractor
 from prodisc.settings import CameraSettings
-from prodisc.video import read_frames
+from prodisc.video.reading import read_frames
+from prodisc.video.segments import Segmenter
 from tests.service.rig import H264, H264_B_FRAMES, make_video, wait_for
 
 ALWAYS = CameraSettings(threshold=1e-30)
@@ -59,7 +62,7 @@ def shape(jpeg):
 
 def file_scores(video, settings):
     model = Model.load()
-    maker, scorer = RowMaker(model.rows), Scorer(model, settings)
+    maker, scorer = FeatureExtractor(model.rows), Scorer(model, settings)
     memory = maker.encoder.new_memory()
     return [
         scorer.step(segment.end, maker.rows([(memory, segment)])[0]).score
@@ -184,9 +187,9 @@ def test_a_nan_gives_no_score_and_ends_no_alert(driven, pattern, monkeypatch):
     """Injected into the encoder's rows."""
     driven.obey(messages.AddCamera("gate", pattern, ALWAYS))
     driven.run_until(messages.AlertOpened, "gate")
-    scored, real = len(driven.of(messages.Score, "gate")), RowMaker.rows
+    scored, real = len(driven.of(messages.Score, "gate")), FeatureExtractor.rows
     with monkeypatch.context() as patch:
-        patch.setattr(RowMaker, "rows", lambda *given: real(*given) * np.nan)
+        patch.setattr(FeatureExtractor, "rows", lambda *given: real(*given) * np.nan)
         patch.setattr(camera, "MAX_UNSCORABLE_IN_A_ROW", 3)
         with pytest.raises(camera.CameraFaultError, match="camera gate: its scores are still not"):
             driven.run_until(messages.Score, "gate", scored + 1)
@@ -200,7 +203,7 @@ def test_a_decoder_that_hangs_is_blamed_on_its_camera(driven, pattern, monkeypat
     """Injected at the reader's interface."""
     freed = threading.Event()
     monkeypatch.setattr(worker, "STUCK_SECONDS", 0.5)
-    monkeypatch.setattr(file_feed.FileFeed, "pictures", lambda _: freed.wait() and [])
+    monkeypatch.setattr(file_feed.FileSource, "pictures", lambda _: freed.wait() and [])
     driven.obey(messages.AddCamera("gate", pattern, ALWAYS))
     with pytest.raises(camera.CameraFaultError, match="camera gate: its reader or decoder has"):
         driven.run_until(messages.Score, "gate")
@@ -211,9 +214,11 @@ def test_an_event_on_an_overloaded_machine_is_scored_and_nobody_starves(
     driven, pattern, tmp_path, monkeypatch
 ):
     """The encoder is slowed to a third of what nine cameras need."""
-    real = RowMaker.rows
+    real = FeatureExtractor.rows
     monkeypatch.setattr(
-        RowMaker, "rows", lambda maker, batch: time.sleep(len(batch) / 6) or real(maker, batch)
+        FeatureExtractor,
+        "rows",
+        lambda maker, batch: time.sleep(len(batch) / 6) or real(maker, batch),
     )
     monkeypatch.setattr(watcher, "BATCH_SEGMENTS", 2)
     still = "-vf loop=-1:1,noise=c0s=4:c0f=t -t 3"

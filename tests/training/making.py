@@ -7,13 +7,13 @@ import av
 import numpy as np
 import torch
 
-from prodisc.head import Head, HeadShape
-from prodisc.model import Model
-from prodisc.rows import RowSpec
+from prodisc.detector.head import Head, HeadShape
+from prodisc.detector.model import Model
+from prodisc.features import FeatureSpec
 from prodisc.training.examples import infer_spec, stream_examples
 
 WIDTH = 8
-FOREIGN = RowSpec(kind="foreign", width=WIDTH)
+FOREIGN = FeatureSpec(kind="foreign", width=WIDTH)
 
 
 def make_video(path, seconds=1.0, rate=10, shade=60, codec="libx264", options=None):

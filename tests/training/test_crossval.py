@@ -5,6 +5,8 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from prodisc.evaluation.metrics import measure
+from prodisc.evaluation.scored import Scored
 from prodisc.training.crossval import (
     assign_folds,
     suggest_level,
@@ -12,9 +14,7 @@ from prodisc.training.crossval import (
     with_honest_alerts,
 )
 from prodisc.training.estimate import Estimate
-from prodisc.training.judging import Scored
 from prodisc.training.labels import Video
-from prodisc.training.metrics import measure
 
 
 def peaks(normal, abnormal):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from prodisc.commands import evaluate
-from prodisc.model import Model
-from prodisc.rows import CAMERA_ROWS
+from prodisc.detector.model import Model
+from prodisc.features import CAMERA_FEATURES
 from prodisc.training.labels import read_data
 from tests.training.making import call, examples_of, features, make_model, make_video
 
@@ -50,11 +50,13 @@ def test_videos_that_the_model_was_trained_on_are_pointed_out(site, capsys):
 def test_the_report_is_one_page_that_needs_nothing_else_and_runs_nothing(tmp_path):
     name = "<script>alert(1)$x^$.mp4"
     make_video(tmp_path / name, seconds=2)
-    np.save(tmp_path / "false.npy", 1 + np.random.default_rng(0).random((20, CAMERA_ROWS.width)))
+    np.save(
+        tmp_path / "false.npy", 1 + np.random.default_rng(0).random((20, CAMERA_FEATURES.width))
+    )
     (tmp_path / "labels.csv").write_text(
         f"path,label,events\n{name},abnormal,1-2\nfalse.npy,normal,\n"
     )
-    model = make_model(tmp_path / "model.safetensors", CAMERA_ROWS)
+    model = make_model(tmp_path / "model.safetensors", CAMERA_FEATURES)
     assert call(evaluate, tmp_path, "--model", model, "--report", tmp_path / "report") == 0
     [path] = (tmp_path / "report").iterdir()
     page = path.read_text()

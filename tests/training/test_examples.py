@@ -8,13 +8,13 @@ import pytest
 
 from prodisc.commands import extract
 from prodisc.encoder import Encoder
+from prodisc.encoder.extractor import FeatureExtractor
 from prodisc.errors import InputError
-from prodisc.features import RowMaker
-from prodisc.rows import CAMERA_ROWS, CLIP_ROWS, Rows
-from prodisc.segments import Segmenter
+from prodisc.features import CAMERA_FEATURES, CLIP_FEATURES, Features
 from prodisc.training.examples import Example, infer_spec, stream_examples, write_example
 from prodisc.training.labels import Video, read_data
-from prodisc.video import read_frames
+from prodisc.video.reading import read_frames
+from prodisc.video.segments import Segmenter
 from tests.training.making import call, examples_of, make_video, save
 
 
@@ -43,7 +43,7 @@ def no_clip(site, monkeypatch):
 
 
 def test_sharing_a_batch_gives_the_rows_of_one_segment_at_a_time(site):
-    maker = RowMaker(CAMERA_ROWS)
+    maker = FeatureExtractor(CAMERA_FEATURES)
     for example in site[1]:
         memory = maker.encoder.new_memory()
         segments = Segmenter().cut_all(read_frames(example.video.path))
@@ -66,7 +66,7 @@ def test_whatever_changes_the_rows_misses_the_cache(site, no_clip, tmp_path, cha
     if change == "file":
         make_video(path, seconds=1.7, shade=90)
     options = {
-        "spec": {"spec": CLIP_ROWS},
+        "spec": {"spec": CLIP_FEATURES},
         "mask": {"ignore": [((0, 0), (1, 0), (1, 1))]},
         "weights": {"weights": path},
         "crops": {"crops": True},
@@ -80,7 +80,7 @@ def test_an_interrupted_run_keeps_its_work_and_a_damaged_entry_is_made_again(
 ):
     monkeypatch.setenv("PRODISC_CACHE", str(tmp_path))
     videos = read_data(site[0])
-    stream = stream_examples(videos, CAMERA_ROWS)
+    stream = stream_examples(videos, CAMERA_FEATURES)
     next(stream)
     stream.close()
     [entry] = tmp_path.rglob("*.npy")
@@ -105,7 +105,7 @@ def test_extracted_features_stand_in_for_the_videos_anywhere(site, no_clip, tmp_
     for _ in range(2):
         assert call(extract, site[0], "--out", tmp_path / "here") == 0
     videos = read_data((tmp_path / "here").rename(tmp_path / "there"))
-    assert infer_spec(videos) == CAMERA_ROWS
+    assert infer_spec(videos) == CAMERA_FEATURES
     for stored, original in zip(examples_of(videos), site[1], strict=True):
         for name in ("abnormal", "events", "group"):
             assert getattr(stored.video, name) == getattr(original.video, name)
@@ -138,8 +138,10 @@ def test_a_name_that_no_labels_file_can_hold_is_refused_before_encoding(no_clip,
 def test_ten_extracted_rows_are_not_taken_for_ten_crops(tmp_path):
     video = Video(tmp_path / "five seconds.npy", False)
     values = np.random.default_rng(0).random((10, 11, 512), np.float32)
-    write_example(video.path, Example.of(video, values, Rows.evenly(values).spans, 5), CLIP_ROWS)
-    [example] = stream_examples([video], CLIP_ROWS, crops=True)
+    write_example(
+        video.path, Example.of(video, values, Features.evenly(values).spans, 5), CLIP_FEATURES
+    )
+    [example] = stream_examples([video], CLIP_FEATURES, crops=True)
     np.testing.assert_array_equal(example.values, values)
 
 
@@ -147,15 +149,15 @@ def test_the_papers_features_are_the_whole_picture_and_ten_crops(tmp_path):
     make_video(tmp_path / "clips/normal/a.mkv", seconds=0.4, codec="ffv1")
     assert call(extract, tmp_path / "clips", "--out", tmp_path / "out", "--preset", "paper") == 0
     [example] = examples_of(read_data(tmp_path / "out"), crops=True)
-    assert infer_spec([example.video]) == CLIP_ROWS
+    assert infer_spec([example.video]) == CLIP_FEATURES
     assert (example.values.shape, len(example.scored_views)) == ((1, 11, 512), 1)
     top_left, top_right, _, bottom_right = example.values[0, 1:5]
     assert top_left @ top_right < 0.99 < bottom_right @ top_right  # The square is on the left.
-    assert len(examples_of([example.video], CLIP_ROWS)[0].views) == 1
+    assert len(examples_of([example.video], CLIP_FEATURES)[0].views) == 1
 
 
 def test_bare_features_are_foreign_but_fit_a_model_of_their_width(tmp_path):
     videos = [Video(save(tmp_path / "a.npy", np.ones((4, 512), np.float16)), False, seconds=10)]
     assert infer_spec(videos).kind == "foreign"
-    [example] = examples_of(videos, CLIP_ROWS)
+    [example] = examples_of(videos, CLIP_FEATURES)
     assert example.spans[:, 1].tolist() == [2.5, 5, 7.5, 10]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from prodisc.head import Head, HeadShape
+from prodisc.detector.head import Head, HeadShape
 from prodisc.training.bags import EXCERPT_SEGMENTS, SCAN_SEGMENTS, Bag, Batches, segment_logits
 from prodisc.training.fit import fit
 from prodisc.training.recipe import Recipe

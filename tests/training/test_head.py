@@ -6,9 +6,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prodisc.head import Head, HeadShape
-from prodisc.model import STARTER_PATH, Model
-from prodisc.rows import CLIP_ROWS
+from prodisc.detector.head import Head, HeadShape
+from prodisc.detector.model import STARTER_PATH, Model
+from prodisc.features import CLIP_FEATURES
 from prodisc.training.recipe import paper_recipe
 
 
@@ -76,7 +76,7 @@ def test_a_row_of_zeros_has_a_score():
 
 def test_heads_at_clips_width_stay_within_the_size_budget(tmp_path):
     paper = tmp_path / "paper.safetensors"
-    Model(Head(paper_recipe(CLIP_ROWS, 1).shape), CLIP_ROWS, 0.5).save(paper)
+    Model(Head(paper_recipe(CLIP_FEATURES, 1).shape), CLIP_FEATURES, 0.5).save(paper)
     for path in (paper, STARTER_PATH):
         assert sum(each.numel() for each in Model.load(path).head.parameters()) <= 450_000
         assert path.stat().st_size <= 1_800_000

@@ -6,17 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from prodisc.rows import Rows
-from prodisc.training.judging import Scored
+from prodisc.evaluation.metrics import Alerts, measure
+from prodisc.evaluation.scored import Scored
+from prodisc.features import Features
 from prodisc.training.labels import Video
-from prodisc.training.metrics import Alerts, measure
 
 RATE = 30
 
 
 def scored(abnormal, events, scores, starts=(), seconds=None):
     scores = np.array(scores, float)
-    spans = Rows.evenly(scores, seconds).spans
+    spans = Features.evenly(scores, seconds).spans
     return Scored(Video(Path("v"), abnormal, events), spans, scores, alert_starts=starts)
 
 

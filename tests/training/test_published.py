@@ -10,7 +10,7 @@ from prodisc.commands import extract
 from prodisc.errors import InputError
 from prodisc.training.examples import infer_spec
 from prodisc.training.labels import read_data
-from prodisc.video import read_frames
+from prodisc.video.reading import read_frames
 from tests.training.making import call, examples_of, make_video, save
 
 TRAIN = ["Abuse/Abuse001_x264", "Training_Normal_Videos_Anomaly/Normal_Videos001_x264"]

@@ -6,11 +6,11 @@ import pytest
 
 from prodisc import verdicts
 from prodisc.commands import train
+from prodisc.detector.hysteresis import logit, sigmoid
+from prodisc.detector.model import Model
+from prodisc.detector.scoring import head_inputs, score_features
 from prodisc.errors import InputError
-from prodisc.level import logit, sigmoid
-from prodisc.model import Model
-from prodisc.rows import CAMERA_ROWS, CLIP_ROWS, FOCUS, SCENE, Rows
-from prodisc.scoring import head_inputs, score_rows
+from prodisc.features import CAMERA_FEATURES, CLIP_FEATURES, FOCUS, SCENE, Features
 from prodisc.settings import CameraSettings
 from prodisc.training.reviews import read_reviews
 from prodisc.verdicts import Archive, Note, Stretch
@@ -31,20 +31,20 @@ def footage(seed, showing=None, lead_in=8, length=6, strength=0.3):
         kind = next(kind for kind in prompts.descriptions.kinds if showing in kind.name)
         phrase = prompts.embeddings[phrases.index(kind.phrases[0])]
         pictures[lead_in:] += strength * (phrase - usual)
-    rows = np.zeros((len(pictures), CAMERA_ROWS.width), np.float32)
+    rows = np.zeros((len(pictures), CAMERA_FEATURES.width), np.float32)
     rows[:, SCENE] = rows[:, FOCUS] = pictures / np.linalg.norm(pictures, axis=1, keepdims=True)
     return rows
 
 
 def stretch(verdict, start, rows=None, lead_in=8, **noted):
     rows = footage(int(start)) if rows is None else rows
-    noted = {"camera": "hall/1", "rows": CAMERA_ROWS.fingerprint} | noted
+    noted = {"camera": "hall/1", "rows": CAMERA_FEATURES.fingerprint} | noted
     times = start + (np.arange(len(rows)) - (0 if verdict == "calm" else lead_in)) / 2
     return Stretch(Note(verdict=verdict, start=start, **noted), times, rows)
 
 
 def peak(model, rows):
-    return max(reading.score for reading in score_rows(model, Rows.evenly(rows)))
+    return max(reading.score for reading in score_features(model, Features.evenly(rows)))
 
 
 def kept(archive):
@@ -125,7 +125,7 @@ def test_what_would_teach_the_wrong_thing_is_left_out(archive, caplog):
     archive.keep_verdict("b", stretch("false", 2 * HOUR, rows=footage(0)))
     archive.keep_verdict("c", stretch("missed", 3 * HOUR))
     other = stretch("false", 4 * HOUR)
-    other_kind = other.note.model_copy(update={"rows": CLIP_ROWS.fingerprint})
+    other_kind = other.note.model_copy(update={"rows": CLIP_FEATURES.fingerprint})
     archive.keep_verdict("d", Stretch(other_kind, other.times, other.rows))
     for camera in ("hall/1", "yard"):
         archive.keep_calm(stretch("calm", 3 * HOUR - 20, camera=camera))
@@ -148,7 +148,7 @@ def test_a_stretch_is_weighed_against_its_cameras_normal_and_not_afresh(archive)
     archive.keep_verdict("a", stretch("false", 2 * HOUR, busy[-4:], lead_in=0))
     replayed = reviews(archive)[-1].lesson.bag.views[0][-1, 512]
     live, afresh = (
-        head_inputs(STARTER.prompts, Rows.evenly(x))[-1, 512] for x in (busy, busy[-4:])
+        head_inputs(STARTER.prompts, Features.evenly(x))[-1, 512] for x in (busy, busy[-4:])
     )
     assert abs(replayed - live) < abs(afresh - live) / 4
 
@@ -195,6 +195,6 @@ def test_a_data_dir_that_cannot_teach_says_why(archive, tmp_path):
     archive.keep_verdict("a", stretch("real", HOUR))
     assert "nothing normal" in retrain(tmp_path)
     assert "is also an input" in call(train, tmp_path, "--out", archive.running_model)
-    make_model(archive.running_model, CLIP_ROWS)
+    make_model(archive.running_model, CLIP_FEATURES)
     assert "paper preset" in retrain(tmp_path)
     assert not list(tmp_path.glob("*new*"))

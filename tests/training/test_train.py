@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from prodisc.commands import train
-from prodisc.model import Model
-from prodisc.rows import CAMERA_ROWS, CLIP_ROWS
+from prodisc.detector.model import Model
+from prodisc.evaluation.scored import judge
+from prodisc.features import CAMERA_FEATURES, CLIP_FEATURES
 from prodisc.training.corpus import prepare
-from prodisc.training.judging import judge
 from prodisc.training.labels import read_data
 from prodisc.training.trainer import Trainer
 from tests.training.making import call, examples_of, make_video, save
@@ -85,7 +85,7 @@ def test_marked_events_change_the_estimate_but_not_the_model(tmp_path, capsys):
 def test_the_paper_preset_on_published_clip_features_can_watch_a_camera(tmp_path):
     site = feature_site(tmp_path / "published", each=2, shape=(8, 10, 512), scale=10)
     model = trained(site, "--preset", "paper")
-    assert (model.rows, model.prompts) == (CLIP_ROWS, None)
+    assert (model.rows, model.prompts) == (CLIP_FEATURES, None)
     assert (model.head.shape.prototypes, model.head.shape.window) == (5, 1)
     stated = {"learning_rate": 0.005, "pide_weight": 5, "videos_per_class": 30}
     assert stated.items() <= model.training["recipe"].items()
@@ -96,7 +96,10 @@ def test_the_paper_preset_on_published_clip_features_can_watch_a_camera(tmp_path
 
 def test_videos_adjust_the_starter_model_and_are_compared_with_it(video_site, capsys):
     model, starter = trained(video_site), Model.load()
-    assert (model.rows, model.prompts.descriptions) == (CAMERA_ROWS, starter.prompts.descriptions)
+    assert (model.rows, model.prompts.descriptions) == (
+        CAMERA_FEATURES,
+        starter.prompts.descriptions,
+    )
     assert model.training["start"] == starter.fingerprint
     printed = capsys.readouterr().out
     assert re.search(r"new model +starter model", printed)
@@ -105,16 +108,16 @@ def test_videos_adjust_the_starter_model_and_are_compared_with_it(video_site, ca
 
 def test_the_estimate_scores_videos_as_a_camera_would(video_site):
     model = Model.load()
-    examples = examples_of(read_data(video_site), CAMERA_ROWS)
+    examples = examples_of(read_data(video_site), CAMERA_FEATURES)
     for example, lesson in zip(examples, prepare(examples, model.prompts), strict=True):
         served = judge(model, example).scores
         assert lesson.scored_by(model.head).scores == pytest.approx(served, rel=1e-3)
 
 
 def test_videos_that_the_starter_model_was_trained_on_are_pointed_out(video_site):
-    examples = examples_of(read_data(video_site), CAMERA_ROWS)
+    examples = examples_of(read_data(video_site), CAMERA_FEATURES)
     start = replace(Model.load(), training={"trained_on": [examples[0].digest]})
-    _, estimate = Trainer(CAMERA_ROWS, start).train(prepare(examples, start.prompts), folds=2)
+    _, estimate = Trainer(CAMERA_FEATURES, start).train(prepare(examples, start.prompts), folds=2)
     assert "was trained on 1 of these videos" in estimate.describe()
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from prodisc.errors import InputError
-from prodisc.video import open_video, picture_at, read_frames
+from prodisc.video.reading import open_video, picture_at, read_frames
 from tests.training.making import make_video
 
 

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from prodisc.encoder.extractor import FeatureExtractor
 from prodisc.errors import InputError
-from prodisc.features import RowMaker
-from prodisc.rows import CAMERA_ROWS, RowSpec
+from prodisc.features import CAMERA_FEATURES, FeatureSpec
 from prodisc.settings import Polygon
-from prodisc.training.examples.cache import RowCache
+from prodisc.training.examples.cache import FeatureCache
 from prodisc.training.examples.encoding import encode_videos
 from prodisc.training.examples.example import Example
 from prodisc.training.examples.stored import check_fit, read_example, stored_spec, write_example
 from prodisc.training.labels import Video
 from prodisc.training.progress import progress_bar
-from prodisc.video import probe
+from prodisc.video.reading import probe
 
 __all__ = ["Example", "infer_spec", "stream_examples", "write_example"]
 
@@ -22,15 +22,15 @@ MAX_FAULTS_SHOWN = 20
 LATE_EVENT_SECONDS = 1.0
 
 
-def infer_spec(videos: Sequence[Video]) -> RowSpec:
+def infer_spec(videos: Sequence[Video]) -> FeatureSpec:
     """The kind of rows that the features among `videos` have, or else a camera's."""
     stored = next((video for video in videos if video.is_features), None)
-    return stored_spec(stored.path) if stored else CAMERA_ROWS
+    return stored_spec(stored.path) if stored else CAMERA_FEATURES
 
 
 def stream_examples(
     videos: Sequence[Video],
-    spec: RowSpec,
+    spec: FeatureSpec,
     crops: bool = False,
     *,
     ignore: Sequence[Polygon] = (),
@@ -40,7 +40,7 @@ def stream_examples(
     """Each video's example, in order and one at a time. All the files are checked first."""
     if ignore and (crops or any(video.is_features for video in videos)):
         raise InputError("--ignore masks whole pictures, so it cannot apply to features or crops")
-    cache = RowCache(spec, crops, ignore, weights)
+    cache = FeatureCache(spec, crops, ignore, weights)
     lengths: dict[Video, float] = {}  # of those that must be encoded
 
     def locate_rows(video: Video) -> Path:
@@ -63,7 +63,9 @@ def stream_examples(
     with progress_bar("Encoding" if fresh else "Reading", sum(lengths.values()) or None) as advance:
         encoded: Iterator[Example] = iter(())
         if fresh:
-            encoded = encode_videos(fresh, RowMaker(spec, device, weights), crops, ignore, advance)
+            encoded = encode_videos(
+                fresh, FeatureExtractor(spec, device, weights), crops, ignore, advance
+            )
         for video, entry in zip(videos, entries, strict=True):
             if video in lengths:
                 example = next(encoded)

@@ -13,12 +13,12 @@ from platformdirs import user_cache_path
 from prodisc.encoder import NUMERICS_VERSION
 from prodisc.encoder.weights import WEIGHTS_VARIABLE
 from prodisc.errors import InputError
-from prodisc.rows import RowSpec
+from prodisc.features import FeatureSpec
 from prodisc.settings import Polygon
 from prodisc.training.examples.example import Example
 from prodisc.training.examples.stored import read_example, record_path, write_example
 from prodisc.training.labels import Video
-from prodisc.video import frame_files
+from prodisc.video.reading import frame_files
 
 CACHE_VARIABLE = "PRODISC_CACHE"
 FORMAT_VERSION = 1
@@ -27,11 +27,11 @@ KEEP_UNUSED_SECONDS = 30 * 24 * 3600
 _log = logging.getLogger(__name__)
 
 
-class RowCache:
+class FeatureCache:
     """The entries of one way of making rows. A video is known by its bytes, not by its name."""
 
     def __init__(
-        self, spec: RowSpec, crops: bool, ignore: Sequence[Polygon], weights: Path | None
+        self, spec: FeatureSpec, crops: bool, ignore: Sequence[Polygon], weights: Path | None
     ) -> None:
         root = Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("prodisc"))
         self._folder = root / f"prodisc-rows-{FORMAT_VERSION}"

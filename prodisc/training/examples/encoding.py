@@ -11,15 +11,15 @@ import av
 import cv2
 import numpy as np
 
-from prodisc.encoder import Memory
-from prodisc.features import RowMaker
-from prodisc.rows import PICTURE_SIZE, Floats
-from prodisc.segments import Segment, Segmenter
+from prodisc.encoder import KVCache
+from prodisc.encoder.extractor import FeatureExtractor
+from prodisc.features import PICTURE_SIZE, Floats
 from prodisc.settings import Polygon
 from prodisc.training.arrays import CROPS
 from prodisc.training.examples.example import Example
 from prodisc.training.labels import Span, Video
-from prodisc.video import read_frames, upright
+from prodisc.video.reading import read_frames, upright
+from prodisc.video.segments import Segment, Segmenter
 
 BATCH_PICTURES = 32
 # The customary ten crops: the corners and centre of the picture at this size, and their mirrors.
@@ -44,7 +44,7 @@ _Step = tuple[_Recording, Sequence[Segment]]
 
 def encode_videos(
     videos: Sequence[Video],
-    maker: RowMaker,
+    maker: FeatureExtractor,
     crops: bool,
     ignore: Sequence[Polygon],
     advance: Callable[[float], None],
@@ -52,7 +52,7 @@ def encode_videos(
     """Each video's example, in order. Short videos share a batch; `advance` is told seconds."""
     views = CROPS + 1 if crops else 1
     steps = (step for video in videos for step in _cut(_Recording(video), views, ignore))
-    memories: dict[_Recording, list[Memory]] = defaultdict(
+    memories: dict[_Recording, list[KVCache]] = defaultdict(
         lambda: [maker.encoder.new_memory() for _ in range(views)]
     )
     for batch in _batches_ahead(steps, BATCH_PICTURES // views):

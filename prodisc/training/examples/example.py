@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from prodisc.rows import Floats, Rows
+from prodisc.features import Features, Floats
 from prodisc.training.arrays import CROPS
 from prodisc.training.labels import Video
 
@@ -14,7 +14,9 @@ from prodisc.training.labels import Video
 @dataclass(frozen=True)
 class Example:
     video: Video
-    views: list[Rows]  # the whole picture, then its ten crops if asked; or a .npy file's own crops
+    views: list[
+        Features
+    ]  # the whole picture, then its ten crops if asked; or a .npy file's own crops
     seconds: float | None = None  # where the footage ends, which may be inside the last segment
 
     @classmethod
@@ -22,7 +24,7 @@ class Example:
         cls, video: Video, values: Floats, spans: NDArray[np.float64], seconds: float | None
     ) -> "Example":
         """From values of shape (rows, views, width)."""
-        return cls(video, [Rows(view, spans) for view in values.swapaxes(0, 1)], seconds)
+        return cls(video, [Features(view, spans) for view in values.swapaxes(0, 1)], seconds)
 
     @property
     def values(self) -> Floats:
@@ -35,7 +37,7 @@ class Example:
         return hashlib.sha256(self.views[0].values.tobytes()).hexdigest()[:8]
 
     @property
-    def scored_views(self) -> list[Rows]:
+    def scored_views(self) -> list[Features]:
         """The views whose scores are averaged: the whole picture alone, where there is one."""
         return self.views[:1] if len(self.views) == CROPS + 1 else self.views
 

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from prodisc.errors import InputError
+from prodisc.features import CAMERA_FEATURES, CLIP_FEATURES, Features, FeatureSpec, Floats
 from prodisc.files import replacing
-from prodisc.rows import CAMERA_ROWS, CLIP_ROWS, Floats, Rows, RowSpec
 from prodisc.training.arrays import CROPS, open_features
 from prodisc.training.examples.example import Example
 from prodisc.training.labels import Video
@@ -21,7 +21,7 @@ class _Record(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     format_version: Literal[1] = 1
-    rows: RowSpec
+    rows: FeatureSpec
     seconds: float | None
     spans: list[tuple[float, float]]
 
@@ -30,7 +30,7 @@ def record_path(path: Path) -> Path:
     return path.with_suffix(".rows.json")
 
 
-def write_example(path: Path, example: Example, spec: RowSpec) -> None:
+def write_example(path: Path, example: Example, spec: FeatureSpec) -> None:
     """The record goes first, so that an interruption never leaves rows without one."""
     record = _Record(rows=spec, seconds=example.seconds, spans=example.views[0].spans.tolist())
     with replacing(record_path(path)) as draft:
@@ -39,16 +39,16 @@ def write_example(path: Path, example: Example, spec: RowSpec) -> None:
         np.save(file, example.values if len(example.views) > 1 else example.views[0].values)
 
 
-def stored_spec(path: Path) -> RowSpec:
+def stored_spec(path: Path) -> FeatureSpec:
     """The kind of rows in a file: what its record says, or else foreign."""
     if record := _read_record(path):
-        if record.rows.kind != "foreign" and record.rows not in (CAMERA_ROWS, CLIP_ROWS):
+        if record.rows.kind != "foreign" and record.rows not in (CAMERA_FEATURES, CLIP_FEATURES):
             raise InputError(f"{path}: extracted by another version; run prodisc-extract again")
         return record.rows
-    return RowSpec(kind="foreign", width=open_features(path).shape[-1])
+    return FeatureSpec(kind="foreign", width=open_features(path).shape[-1])
 
 
-def check_fit(path: Path, spec: RowSpec) -> None:
+def check_fit(path: Path, spec: FeatureSpec) -> None:
     """A file with a record must be of this very kind; a bare one only of this width."""
     found = stored_spec(path)
     if found.width != spec.width or (found.kind != "foreign" and found != spec):
@@ -66,7 +66,7 @@ def read_example(video: Video, path: Path, crops: bool) -> Example:
         raise InputError(f"{path}: the files of its crops differ in shape")
     values = np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
     if record is None:
-        return Example.of(video, values, Rows.evenly(values, video.seconds).spans, None)
+        return Example.of(video, values, Features.evenly(values, video.seconds).spans, None)
     if (len(record.spans), record.rows.width) != (len(values), values.shape[-1]):
         raise InputError(f"{path}: does not match its record, {record_path(path).name}")
     return Example.of(video, values, np.array(record.spans), record.seconds)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from prodisc.errors import InputError
 from prodisc.training.labels.video import CROP_FILE, Video
-from prodisc.video import PICTURE_SUFFIXES, frame_files
+from prodisc.video.reading import PICTURE_SUFFIXES, frame_files
 
 # Anything else counts as a video, so that one in a rare format is read or named, never skipped.
 _COMPANIONS = PICTURE_SUFFIXES | {

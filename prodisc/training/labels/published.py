@@ -16,7 +16,7 @@ from prodisc.training.arrays import open_array, open_features
 from prodisc.training.labels.folders import recordings, walk
 from prodisc.training.labels.table import read_text
 from prodisc.training.labels.video import CROP_FILE, Span, Video
-from prodisc.video import frame_files, frame_rate
+from prodisc.video.reading import frame_files, frame_rate
 
 SNIPPET_FRAMES = 16
 UCF_RATE = 30.0

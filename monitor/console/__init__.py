@@ -1,5 +1,0 @@
-"""The console: where people watch the cameras, review alerts and give verdicts."""
-
-from monitor.console.server import Console
-
-__all__ = ["Console"]

@@ -1,0 +1,1 @@
+"""Cameras to segments: sources, reconnecting, decoding, tamper checks and clips."""

@@ -1,0 +1,104 @@
+"""Receivers that speak HTTP: a webhook, and Alertmanager."""
+
+import hmac
+import json
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from http import HTTPStatus
+from typing import Any
+
+import httpx
+
+from monitor.config import Receiver
+from monitor.notify import wording
+from monitor.notify.sink import TIMEOUT_SECONDS, DeliveryError, RejectedError, Sink, Site
+from monitor.store import Alert
+
+MAX_RETRY_AFTER_SECONDS = 3600.0
+# Alertmanager says nothing of an alert that ends within its `group_wait`, 30 s by default.
+SHORTEST_FIRING_SECONDS = 120.0
+
+_ALERTS_PATH = "/api/v2/alerts"
+_BUSY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+
+
+def request(client: httpx.Client, method: str, url: str | httpx.URL, **options: Any) -> None:
+    try:
+        # Streamed, so that the answer's body is never read.
+        with client.stream(method, url, timeout=TIMEOUT_SECONDS, **options) as response:
+            status, retry_after = response.status_code, response.headers.get("Retry-After", "")
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise DeliveryError(type(error).__name__) from None  # Its text may hold the URL.
+    if status in _BUSY or status > HTTPStatus.INTERNAL_SERVER_ERROR:
+        raise DeliveryError(f"HTTP {status}", min(_seconds(retry_after), MAX_RETRY_AFTER_SECONDS))
+    if not response.is_success:
+        raise RejectedError(f"HTTP {status}")
+
+
+def _seconds(retry_after: str) -> float:
+    if retry_after.isdecimal():
+        return float(retry_after)
+    with suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    return 0
+
+
+class _WebSink(Sink):
+    def __init__(self, receiver: Receiver, site: Site) -> None:
+        super().__init__(receiver, site)
+        self._client = httpx.Client(headers={"User-Agent": "prodisc-monitor"})
+
+    def close(self) -> None:
+        self._client.close()
+
+
+class Webhook(_WebSink):
+    def send(self, alert: Alert) -> None:
+        body = json.dumps(wording.payload(alert, self._site.config)).encode()
+        headers = {"Content-Type": "application/json"}
+        if secret := self._receiver.secret:
+            stamp = str(int(time.time()))
+            signed = f"{stamp}.".encode() + body
+            digest = hmac.digest(secret.get_secret_value().encode(), signed, "sha256").hex()
+            headers |= {"X-Prodisc-Timestamp": stamp, "X-Prodisc-Signature": f"sha256={digest}"}
+        request(self._client, "POST", self._receiver.url, content=body, headers=headers)
+
+
+class Alertmanager(_WebSink):
+    def __init__(self, receiver: Receiver, site: Site) -> None:
+        super().__init__(receiver, site)
+        base = httpx.URL(receiver.url)
+        path = base.path.rstrip("/").removesuffix(_ALERTS_PATH) + _ALERTS_PATH
+        self._url = base.copy_with(path=path)
+        self._firing: dict[str, tuple[Alert, float]] = {}  # with when it was first sent
+
+    def send(self, alert: Alert) -> None:
+        now, entry = time.time(), self._entry(alert)
+        if alert.ended_at is not None:
+            _, first_sent = self._firing.pop(alert.id, (alert, now))
+            shown_until = max(alert.ended_at, first_sent + SHORTEST_FIRING_SECONDS)
+            entry["endsAt"] = wording.rfc3339(shown_until)
+        request(self._client, "POST", self._url, json=[entry])
+        if alert.ended_at is None:
+            self._firing[alert.id] = alert, now
+
+    def refresh(self) -> None:
+        """Alertmanager forgets an alert that is not repeated."""
+        if entries := [self._entry(alert) for alert, _ in self._firing.values()]:
+            request(self._client, "POST", self._url, json=entries)
+
+    def _entry(self, alert: Alert) -> dict[str, object]:
+        config = self._site.config
+        labels = {"alertname": f"Prodisc{alert.kind.title()}", "kind": alert.kind, "id": alert.id}
+        entry: dict[str, object] = {
+            "labels": labels | ({"camera": alert.camera} if alert.camera else {}),
+            "annotations": {
+                "summary": wording.headline(alert),
+                "description": wording.text(alert, config),
+            },
+            "startsAt": wording.rfc3339(alert.started_at),
+        }
+        if url := wording.link(alert, config):
+            entry["generatorURL"] = url
+        return entry

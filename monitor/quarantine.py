@@ -1,0 +1,78 @@
+"""Which camera brought a watcher down, and whether it is to be set aside.
+
+A crash in native code leaves only `faulthandler`'s report, which gives the thread's number. So
+the watcher writes each thread's number and name to its output, where the hub reads both.
+"""
+
+import json
+import math
+import os
+import re
+import sys
+import threading
+from dataclasses import dataclass
+
+THREAD_PREFIX = "camera "
+STRIKES = 3
+FORGIVEN_SECONDS = 600.0  # of running without a crash
+SET_ASIDE_SECONDS = 1800.0
+
+_MARK = "\x1e"
+_CRASHED_THREAD = re.compile(r"Current thread (0x[0-9a-f]+)")
+
+
+def announce_threads() -> None:
+    """In the watcher: each thread started from now on says who it is."""
+
+    def announce(*_: object) -> None:
+        sys.setprofile(None)
+        _write(threading.get_ident(), threading.current_thread().name)
+
+    threading.setprofile(announce)
+
+
+def blame(camera: str) -> None:
+    """In the watcher, just before it gives up."""
+    _write(None, THREAD_PREFIX + camera)
+
+
+def _write(thread: int | None, name: str) -> None:
+    os.write(sys.stderr.fileno(), f"{_MARK}{json.dumps([thread, name])}\n".encode())
+
+
+class CrashAttribution:
+    """Reads one watcher's output."""
+
+    def __init__(self) -> None:
+        self._names: dict[int | None, str] = {}
+        self._crashed: int | None = None
+
+    @property
+    def culprit(self) -> str | None:
+        name = self._names.get(self._crashed, "")
+        return name.removeprefix(THREAD_PREFIX) if name.startswith(THREAD_PREFIX) else None
+
+    def read(self, line: str) -> str:
+        """What is left of the line for people."""
+        if announced := re.search(rf'{_MARK}(\[(?:\d+|null), ".*"\])$', line):
+            thread, name = json.loads(announced[1])
+            self._names[thread] = name
+            return line[: announced.start()]
+        if crashed := _CRASHED_THREAD.match(line):
+            self._crashed = int(crashed[1], 16)
+        return line
+
+
+@dataclass
+class Record:
+    """One camera's crashes: a state machine that is handed the time."""
+
+    _strikes: int = 0
+    _free_at: float = -math.inf
+
+    def crashed(self, now: float) -> None:
+        self._strikes = self._strikes + 1 if now - self._free_at < FORGIVEN_SECONDS else 1
+        self._free_at = now + (SET_ASIDE_SECONDS if self._strikes >= STRIKES else 0)
+
+    def set_aside_for(self, now: float) -> float:
+        return max(0.0, self._free_at - now)

@@ -1,0 +1,118 @@
+"""A model: one safetensors file with the head, its level, and all that its rows depend on."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from prodisc.detector.head import Head, HeadShape
+from prodisc.detector.prompts import Descriptions, Prompts
+from prodisc.errors import InputError
+from prodisc.features import CAMERA_FEATURES, CLIP_FEATURES, CLIP_WIDTH, FeatureSpec
+from prodisc.files import replacing
+from prodisc.settings import Threshold
+
+FORMAT_VERSION = 1
+STARTER_PATH = Path(__file__).parents[1] / "starter.safetensors"
+# One key, because safetensors writes several in no fixed order and a seed must give one file.
+_METADATA_KEY = "prodisc"
+_PROMPTS_TENSOR = "prompts"
+
+
+class _Metadata(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format_version: int
+    rows: FeatureSpec
+    head: HeadShape
+    level: Threshold
+    descriptions: Descriptions | None
+    training: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Model:
+    head: Head
+    rows: FeatureSpec
+    level: float  # the suggested threshold
+    prompts: Prompts | None = None  # with none, rows reach the head uncalibrated
+    training: dict[str, Any] = field(default_factory=dict)  # how it was made and how it measured
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self._serialised()).hexdigest()[:16]
+
+    def save(self, path: Path) -> None:
+        with replacing(path) as draft:
+            draft.write_bytes(self._serialised())
+
+    @classmethod
+    def load(cls, path: Path | None = None) -> "Model":
+        """The model in this file, or the starter model."""
+        path = path or STARTER_PATH
+        try:
+            path.open("rb").close()  # Or safetensors reports a forbidden file as a missing one.
+            with safetensors.safe_open(path, "pt") as file:
+                metadata = _read_metadata(path, file.metadata() or {})
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            return cls._assemble(path, metadata, tensors)
+        except FileNotFoundError:
+            raise InputError(f"{path}: no such model file") from None
+        except OSError as error:
+            raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
+        except safetensors.SafetensorError as error:
+            raise InputError(f"{path}: not a model file, or cut short ({error})") from None
+
+    @classmethod
+    def _assemble(
+        cls, path: Path, metadata: _Metadata, tensors: dict[str, torch.Tensor]
+    ) -> "Model":
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise InputError(f"{path}: the model is damaged: some weights are not numbers")
+        with torch.device("meta"):  # Allocate nothing on the word of the metadata alone.
+            head = Head(metadata.head)
+        try:
+            prompts = None
+            if metadata.descriptions:
+                shape = (len(metadata.descriptions.phrases), CLIP_WIDTH)
+                embeddings = tensors.pop(_PROMPTS_TENSOR).float().view(shape)
+                prompts = Prompts(metadata.descriptions, embeddings.numpy())
+            weights = {name: each.to(torch.float32, copy=True) for name, each in tensors.items()}
+            head.load_state_dict(weights, assign=True)
+        except (KeyError, RuntimeError):
+            raise InputError(f"{path}: the model's weights do not fit its metadata") from None
+        return cls(head.eval(), metadata.rows, metadata.level, prompts, metadata.training)
+
+    def _serialised(self) -> bytes:
+        tensors = {name: value.contiguous() for name, value in self.head.state_dict().items()}
+        if self.prompts:
+            tensors[_PROMPTS_TENSOR] = torch.from_numpy(self.prompts.embeddings).half()
+        metadata = _Metadata(
+            format_version=FORMAT_VERSION,
+            rows=self.rows,
+            head=self.head.shape,
+            level=self.level,
+            descriptions=self.prompts.descriptions if self.prompts else None,
+            training=self.training,
+        )
+        return safetensors.torch.save(tensors, {_METADATA_KEY: metadata.model_dump_json()})
+
+
+def _read_metadata(path: Path, header: dict[str, str]) -> _Metadata:
+    try:
+        fields = json.loads(header[_METADATA_KEY])
+        if fields["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path}: made by a newer ProDisc Monitor; upgrade to use it")
+        metadata = _Metadata.model_validate(fields)
+    except (KeyError, TypeError, json.JSONDecodeError, ValidationError):
+        raise InputError(f"{path}: a safetensors file, but not a ProDisc model") from None
+    if metadata.rows.kind != "foreign" and metadata.rows not in (CAMERA_FEATURES, CLIP_FEATURES):
+        raise InputError(f"{path}: needs features that this version cannot make: {metadata.rows}")
+    return metadata

@@ -1,0 +1,1 @@
+"""Video to segments: reading, cutting by time, masks and motion."""
