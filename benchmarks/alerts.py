@@ -137,10 +137,10 @@ def _watch(link: Connection, seconds: int) -> None:
     for step in range(seconds * STEPS_PER_SECOND):
         time.sleep(max(0, start + step / STEPS_PER_SECOND - time.monotonic()))
         for name in names[step % STEPS_PER_SEGMENT :: STEPS_PER_SEGMENT]:
-            link.send(messages.Score(name, random.uniform(0, 0.5), 0.1))
+            link.send(messages.Scored(name, random.uniform(0, 0.5), 0.1))
         if step == 30 * STEPS_PER_SECOND:  # A real watcher hands all of these over at once, too.
             for name in names:
-                link.send(messages.Learnt(name, bytes(LEARNT_BYTES)))
+                link.send(messages.BaselineUpdate(name, bytes(LEARNT_BYTES)))
         if step % (STEPS_PER_SECOND * WATCHERS // ALERTS_PER_SECOND) == 0:
             now = time.time()
             if opened:
@@ -148,7 +148,7 @@ def _watch(link: Connection, seconds: int) -> None:
                 link.send(messages.AlertEnded(camera, id, now, "calm", rows(now, 80)))
                 link.send(messages.Clip(camera, id, now - 15, 15, "h264", bytes(CLIP_BYTES)))
             name, evidence = str(random.choice(names)), (bytes(SNAPSHOT_BYTES), rows(now, 60))
-            link.send(messages.Score(name, 0.9, 0.1))
+            link.send(messages.Scored(name, 0.9, 0.1))
             opened = messages.AlertOpened(
                 name, str(uuid4()), now, 0.9, 0.7, repr(now), None, *evidence
             )

@@ -5,7 +5,7 @@ from pathlib import Path
 import typer
 
 from monitor.config import load_config
-from monitor.lock import claiming
+from monitor.processes import claiming
 from monitor.web.access import stored_password
 
 

@@ -14,13 +14,12 @@ from queue import Empty, SimpleQueue
 from monitor.config import Config, load_config
 from monitor.config.values import host_and_port
 from monitor.hub.hub import Hub
-from monitor.hub.systemd import Watchdog
-from monitor.lock import claiming
 from monitor.logs import start_logging
 from monitor.messages import CameraMessage, Message, Send
 from monitor.pool.pool import Place, Pool, local_gpus
 from monitor.pool.precautions import Precautions
 from monitor.pool.supervisor import Supervisor
+from monitor.processes import Watchdog, claiming
 from monitor.web import Console
 from monitor.web.endpoints import Endpoints
 from prodisc.errors import InputError

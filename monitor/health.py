@@ -5,7 +5,7 @@ from enum import StrEnum
 
 # Two read timeouts, so that a stall shows at the same time whether or not the read returns.
 # A busy watcher takes a few more seconds to say so, and people must know within ten.
-BLIND_AFTER_SECONDS = 6.0
+STALL_SECONDS = 6.0
 # Damage that keeps coming back is a fault once it has cost half of this long.
 DAMAGE_WINDOW_SECONDS = 60.0
 
@@ -26,12 +26,12 @@ class Status(StrEnum):
     FROZEN = "frozen"
     COVERED = "covered"
     OVERLOADED = "overloaded"
-    SET_ASIDE = "set aside"
+    QUARANTINED = "set aside"
     REFUSED = "settings refused"
     NO_WATCHER = "no watcher"
 
     @property
-    def is_blind(self) -> bool:
+    def is_offline(self) -> bool:
         return self not in (Status.CONNECTING, Status.WAITING, Status.WATCHING)
 
     @property
@@ -54,7 +54,7 @@ _ADVICE = {
     Status.FROZEN: "it repeats one picture; restart it, or the recorder in front of it",
     Status.COVERED: "its picture is blank; check its lens and its night light",
     Status.OVERLOADED: "this machine cannot decode it in time; use its substream",
-    Status.SET_ASIDE: "its stream keeps crashing the decoder; try another codec or its substream",
+    Status.QUARANTINED: "its stream keeps crashing the decoder; try another codec or its substream",
     Status.REFUSED: "correct what the log names, and reload",
     Status.NO_WATCHER: "its watcher is being replaced, or no node can take it; the log says why",
 }
@@ -79,7 +79,7 @@ class CameraHealth:
     def segment(self, now: float) -> None:
         if self._trouble is Status.DAMAGED:
             # A long spell was reported as it happened, and must not delay the recovery.
-            self._damage.append((now, min(now - self._last_segment, BLIND_AFTER_SECONDS)))
+            self._damage.append((now, min(now - self._last_segment, STALL_SECONDS)))
         self._last_packet = self._last_segment = now
         self._status = Status.DAMAGED if self._is_mostly_damaged(now) else Status.WATCHING
         self._trouble = None
@@ -94,14 +94,14 @@ class CameraHealth:
     def status(self, now: float) -> Status:
         if self._status not in (Status.WAITING, Status.WATCHING):
             return self._status
-        if now - self._last_packet >= BLIND_AFTER_SECONDS:
+        if now - self._last_packet >= STALL_SECONDS:
             return Status.STALLED
-        if now - self._last_segment >= BLIND_AFTER_SECONDS:
+        if now - self._last_segment >= STALL_SECONDS:
             return self._trouble or Status.WAITING
         return self._status
 
     def _is_mostly_damaged(self, now: float) -> bool:
         while self._damage and now - self._damage[0][0] > DAMAGE_WINDOW_SECONDS:
             self._damage.popleft()
-        is_recent = bool(self._damage) and now - self._damage[-1][0] < BLIND_AFTER_SECONDS
+        is_recent = bool(self._damage) and now - self._damage[-1][0] < STALL_SECONDS
         return is_recent and sum(lost for _, lost in self._damage) > DAMAGE_WINDOW_SECONDS / 2

@@ -24,7 +24,7 @@ class TimedFeatures:
 
 
 @dataclass(frozen=True)
-class Logins:
+class RefusedLogins:
     """Refused logins, free of passwords. Sent when they change, and handed to the next watcher."""
 
     data: bytes
@@ -46,7 +46,7 @@ class AddCamera:
     source: str | Path = field(repr=False)  # an address with its login, or a video file
     settings: CameraSettings
     learnt: bytes | None = field(default=None, repr=False)
-    set_aside_for: float = 0.0  # seconds to leave it unopened, because it crashes watchers
+    quarantined_for: float = 0.0  # seconds to leave it unopened, because it crashes watchers
     node_labels: Mapping[str, str] = field(default_factory=dict)  # that its node must have
 
 
@@ -72,7 +72,7 @@ class FalseAlarm:
 
 @dataclass(frozen=True)
 class Retract:
-    """That alert was no false alarm after all. Like `FalseAlarm`, it is answered by `Learnt`."""
+    """That alert was no false alarm after all. Like `FalseAlarm`, it is answered by `BaselineUpdate`."""
 
     camera: str
     id: str
@@ -87,8 +87,8 @@ class TakePreview:
 
 
 @dataclass(frozen=True)
-class Recall:
-    """It missed something just now. Answered by `Recalled`, then a `Clip` with this id."""
+class CaptureMissed:
+    """It missed something just now. Answered by `MissedEvent`, then a `Clip` with this id."""
 
     camera: str
     id: str
@@ -99,9 +99,11 @@ class Stop:
     """Hand over what the cameras have learnt, and end."""
 
 
-Lesson = FalseAlarm | Retract
-CameraCommand = AddCamera | DropCamera | ChangeSettings | Lesson | TakePreview | Recall
-Command = LoadModel | Logins | CameraCommand | Stop
+FeedbackCommand = FalseAlarm | Retract
+CameraCommand = (
+    AddCamera | DropCamera | ChangeSettings | FeedbackCommand | TakePreview | CaptureMissed
+)
+Command = LoadModel | RefusedLogins | CameraCommand | Stop
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ class Started:
 
 
 @dataclass(frozen=True)
-class Heartbeat:
+class WatcherHeartbeat:
     """The watcher is alive, and has hung if it says nothing more for this many seconds."""
 
     patience: float
@@ -156,7 +158,7 @@ class Health:
 
 
 @dataclass(frozen=True)
-class Kept:
+class SettingsKept:
     """After it refused an `AddCamera` or `ChangeSettings`: how the watcher has the camera now."""
 
     camera: str
@@ -175,7 +177,7 @@ class Losses:
 
 
 @dataclass(frozen=True)
-class Score:
+class Scored:
     camera: str
     score: float
     latency: float  # seconds since the segment's last frame was received
@@ -208,7 +210,7 @@ class Clip:
     """The camera's own packets around an alert. It may come before or after the alert's end."""
 
     camera: str
-    id: str  # of the alert or the `Recall`
+    id: str  # of the alert or the `CaptureMissed`
     started_at: float  # Unix time of its first frame
     seconds: float
     codec: str  # FFmpeg's name; only "h264" plays in every browser
@@ -223,7 +225,7 @@ class Preview:
 
 
 @dataclass(frozen=True)
-class Recalled:
+class MissedEvent:
     """The last half minute. With nothing seen in that time, there are no rows and no clip."""
 
     camera: str
@@ -242,12 +244,14 @@ class CalmSample:
 
 
 @dataclass(frozen=True)
-class Learnt:
+class BaselineUpdate:
     camera: str
     data: bytes = field(repr=False)
 
 
-Evidence = Clip | Preview | Recalled | CalmSample
-CameraMessage = Health | Kept | Losses | Score | AlertOpened | AlertEnded | Learnt | Evidence
-Message = Started | Heartbeat | Load | Ready | Refused | Lost | Logins | CameraMessage
+Evidence = Clip | Preview | MissedEvent | CalmSample
+CameraMessage = (
+    Health | SettingsKept | Losses | Scored | AlertOpened | AlertEnded | BaselineUpdate | Evidence
+)
+Message = Started | WatcherHeartbeat | Load | Ready | Refused | Lost | RefusedLogins | CameraMessage
 Send = Callable[[Message], None]

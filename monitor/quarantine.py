@@ -15,7 +15,7 @@ from dataclasses import dataclass
 THREAD_PREFIX = "camera "
 STRIKES = 3
 FORGIVEN_SECONDS = 600.0  # of running without a crash
-SET_ASIDE_SECONDS = 1800.0
+QUARANTINE_SECONDS = 1800.0
 
 _MARK = "\x1e"
 _CRASHED_THREAD = re.compile(r"Current thread (0x[0-9a-f]+)")
@@ -72,7 +72,7 @@ class Record:
 
     def crashed(self, now: float) -> None:
         self._strikes = self._strikes + 1 if now - self._free_at < FORGIVEN_SECONDS else 1
-        self._free_at = now + (SET_ASIDE_SECONDS if self._strikes >= STRIKES else 0)
+        self._free_at = now + (QUARANTINE_SECONDS if self._strikes >= STRIKES else 0)
 
-    def set_aside_for(self, now: float) -> float:
+    def quarantined_for(self, now: float) -> float:
         return max(0.0, self._free_at - now)

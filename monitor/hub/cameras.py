@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from monitor.config import Camera
 from monitor.health import Status
-from monitor.messages import Lesson
+from monitor.messages import FeedbackCommand
 from monitor.store import Alert, Muted
 from prodisc.settings import CameraSettings
 
@@ -44,7 +44,7 @@ class CameraState:
     settings: CameraSettings  # as its watcher has them
     armed: bool
     refused: CameraSettings | None = None  # by its watcher; only a reload tries them again
-    lessons: list[Lesson] = field(default_factory=list)  # not yet in what it has learnt
+    lessons: list[FeedbackCommand] = field(default_factory=list)  # not yet in what it has learnt
     status: Status = Status.CONNECTING
     alert_id: str | None = None  # of the open anomaly
     alert_peak: float = 0.0

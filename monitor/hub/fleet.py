@@ -67,7 +67,7 @@ class Fleet:
             yield self.adding(camera)
             yield from camera.lessons
 
-    def keep(self, kept: messages.Kept) -> bool:
+    def keep(self, kept: messages.SettingsKept) -> bool:
         """Whether the camera is left without the settings that it was given."""
         camera = self.cameras.get(kept.camera)
         if not camera or kept.settings == camera.settings:
@@ -94,11 +94,11 @@ class Fleet:
     def handle(self, message: messages.CameraMessage, now: float, wall: float) -> None:
         camera = self.cameras.get(message.camera)
         match message:
-            case messages.Score(name, score, latency) if camera:
+            case messages.Scored(name, score, latency) if camera:
                 if math.isfinite(score):  # Otherwise the camera goes stale: never calm, but blind.
                     camera.record(now, score)
                     self._store.scores.add(name, wall - latency, score)
-            case messages.Learnt(name, data):
+            case messages.BaselineUpdate(name, data):
                 self._store.learnt.save(name, data)
                 if camera:
                     del camera.lessons[:1]
@@ -132,14 +132,14 @@ class Fleet:
                 if id == camera.alert_id:
                     self.end_anomaly(camera, at, reason)
                 self._store.lessons.renew_verdict(id)
-            case messages.Recalled():
+            case messages.MissedEvent():
                 self._keep_missed(camera, message, now)
             case messages.CalmSample(name, rows):
                 self._store.lessons.keep_calm(name, rows, camera.settings)
             case messages.Health(name, status):
                 camera.status = status
-                if status.is_blind:
-                    log.warning("camera %r is blind (%s): %s", name, status, status.advice)
+                if status.is_offline:
+                    log.warning("camera %r is offline (%s): %s", name, status, status.advice)
                 else:
                     log.info("camera %r is %s", name, status)
             case messages.Losses():
@@ -164,7 +164,7 @@ class Fleet:
         self._keep_rows(camera, alert.id, opened.rows, opened.snapshot)
         self._alerts.open(alert, now, camera.config.max_alerts_per_hour)
 
-    def _keep_missed(self, camera: CameraState, recalled: messages.Recalled, now: float) -> None:
+    def _keep_missed(self, camera: CameraState, recalled: messages.MissedEvent, now: float) -> None:
         rows = recalled.rows
         alert = Alert(
             camera.name,

@@ -96,7 +96,7 @@ class Hub:
             return None
         id = str(uuid4())
         self._recalls[id] = answered = threading.Event()
-        self._command([messages.Recall(name, id)])
+        self._command([messages.CaptureMissed(name, id)])
         answered.wait(ANSWER_SECONDS)
         del self._recalls[id]
         return id if answered.is_set() else None
@@ -154,7 +154,7 @@ class Hub:
         log.info("verdict %s: camera=%r id=%s", verdict or "withdrawn", alert.camera, id)
         return self.store.alerts.get(id) or alert
 
-    def _lesson(self, alert: Alert, verdict: Verdict | None) -> messages.Lesson | None:
+    def _lesson(self, alert: Alert, verdict: Verdict | None) -> messages.FeedbackCommand | None:
         """What the camera must learn or unlearn as its alert's verdict changes to this one."""
         if alert.kind is not Kind.ANOMALY:
             return None
@@ -165,15 +165,15 @@ class Hub:
     def _hear_camera(self, message: messages.CameraMessage) -> None:
         self._fleet.handle(message, self._clock.monotonic(), self._clock.time())
         match message:
-            case messages.Score():
+            case messages.Scored():
                 self.metrics.latency.observe(message.latency)
             case messages.Health(_, Status.NO_WATCHER):
                 self._outages_count_from = -math.inf
-            case messages.Kept() if self._fleet.keep(message):
+            case messages.SettingsKept() if self._fleet.keep(message):
                 self.reloader.has_failed = True
             case messages.Preview():
                 self._previews.add(message)
-            case messages.Recalled() if answered := self._recalls.get(message.id):
+            case messages.MissedEvent() if answered := self._recalls.get(message.id):
                 self.metrics.verdicts.labels("missed").inc()
                 answered.set()
 

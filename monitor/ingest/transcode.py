@@ -8,8 +8,8 @@ from pathlib import Path
 
 import av
 
-from monitor.children import die_with_the_parent
 from monitor.ingest.packets import TICKS_PER_SECOND
+from monitor.processes import die_with_the_parent
 from prodisc.video.reading import read_frames
 
 MAX_SIDE = 1280

@@ -65,7 +65,7 @@ class Worker:
     def _run(self, wait: float) -> None:
         feed, backoff = self.feed, Backoff(*RECONNECT_SECONDS)
         if wait:
-            feed.health.failed(Status.SET_ASIDE)
+            feed.health.failed(Status.QUARANTINED)
         is_first = True
         while feed.rest(wait):
             feed.losses.add("reconnects", not is_first)

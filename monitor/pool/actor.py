@@ -46,7 +46,7 @@ class WatcherActor:
         """All that has been said. Anything but a score goes at once."""
         batch, deadline = list[Said](), time.monotonic() + BATCH_SECONDS
         with suppress(Empty):
-            while not batch or isinstance(batch[-1], messages.Score):
+            while not batch or isinstance(batch[-1], messages.Scored):
                 batch.append(self._said.get(timeout=max(0, deadline - time.monotonic())))
         return batch + [self._said.get() for _ in range(self._said.qsize())]
 

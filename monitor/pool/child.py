@@ -18,7 +18,7 @@ class PooledChild(Child):
 
     def __init__(self, output: Callable[[str], None] = log_output) -> None:
         self._copies: deque[tuple[TemporaryDirectory[str], Path, Path | None]] = deque()
-        self._sample: tuple[float, messages.Heartbeat] | None = None
+        self._sample: tuple[float, messages.WatcherHeartbeat] | None = None
         super().__init__(output)
 
     def send(self, commands: Sequence[messages.Command]) -> None:
@@ -35,7 +35,7 @@ class PooledChild(Child):
 
     def _hear(self, message: messages.Message, deliver: messages.Send) -> None:
         match message:
-            case messages.Heartbeat():
+            case messages.WatcherHeartbeat():
                 self._measure(message, deliver)
             case messages.Ready() | messages.Refused(_, None):
                 folder, copy, original = self._copies.popleft()
@@ -45,7 +45,7 @@ class PooledChild(Child):
                     message = messages.Refused(reason)
         super()._hear(message, deliver)
 
-    def _measure(self, pulse: messages.Heartbeat, deliver: messages.Send) -> None:
+    def _measure(self, pulse: messages.WatcherHeartbeat, deliver: messages.Send) -> None:
         """Another patience marks other work, such as loading a model, which is not the cameras'."""
         now = time.monotonic()
         if self._sample and self._sample[1].patience == pulse.patience:

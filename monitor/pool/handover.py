@@ -59,12 +59,12 @@ class Handover:
                     return []
                 self._clipped.append(id)
                 return [replace(message, id=id)]
-            case messages.Score() if alert and not alert.theirs:
+            case messages.Scored() if alert and not alert.theirs:
                 if not _still_high(alert, now, message.score):
                     return [message, *self._end(wall, "calm")]
         return [message]
 
-    def for_watcher(self, lesson: messages.Lesson) -> messages.Lesson:
+    def for_watcher(self, lesson: messages.FeedbackCommand) -> messages.FeedbackCommand:
         if isinstance(lesson, messages.Retract):
             return replace(lesson, id=self._taught_as.pop(lesson.id, lesson.id))
         if (alert := self._open) and lesson.id == alert.opened.id:

@@ -18,12 +18,12 @@ class Precautions:
     """Several supervisors may share one, so that a camera's record follows it."""
 
     def __init__(self, data_dir: Path) -> None:
-        self.logins: messages.Logins | None = None
+        self.logins: messages.RefusedLogins | None = None
         self._path = data_dir / "logins.json"
         self._records: dict[str, tuple[str | Path, Record]] = {}
         self._writing = threading.Lock()
         try:
-            self.logins = messages.Logins(self._path.read_bytes())
+            self.logins = messages.RefusedLogins(self._path.read_bytes())
         except FileNotFoundError:
             pass
         except OSError as error:
@@ -35,13 +35,13 @@ class Precautions:
         source, record = self._records.get(command.camera, (None, Record()))
         if source != command.source:  # Another stream gets a clean record.
             self._records[command.camera] = (command.source, record := Record())
-        return replace(command, set_aside_for=record.set_aside_for(time.monotonic()))
+        return replace(command, quarantined_for=record.quarantined_for(time.monotonic()))
 
     def crashed(self, camera: str) -> None:
         if camera in self._records:
             self._records[camera][1].crashed(time.monotonic())
 
-    def keep(self, logins: messages.Logins) -> None:
+    def keep(self, logins: messages.RefusedLogins) -> None:
         self.logins = logins
         try:
             with self._writing, replacing(self._path) as draft:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing import Pipe
 
-from monitor.children import python_environment
-from monitor.messages import Command, Heartbeat, Message, Ready, Send
+from monitor.messages import Command, Message, Ready, Send, WatcherHeartbeat
+from monitor.processes import python_environment
 from monitor.quarantine import CrashAttribution
 
 START_SECONDS = 120.0
@@ -79,7 +79,7 @@ class Child:
     def _hear(self, message: Message, deliver: Send) -> None:
         self._silence = 0.0
         self.is_ready |= isinstance(message, Ready)
-        if isinstance(message, Heartbeat):
+        if isinstance(message, WatcherHeartbeat):
             self._patience = message.patience
         else:
             deliver(message)

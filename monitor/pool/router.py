@@ -24,7 +24,9 @@ class _Camera:
     job: Job
     owner: Member | None = None
     handover: Handover = field(default_factory=Handover)
-    lessons: list[messages.Lesson] = field(default_factory=list)  # not yet in `added.learnt`
+    lessons: list[messages.FeedbackCommand] = field(
+        default_factory=list
+    )  # not yet in `added.learnt`
     was_refused: bool = False
     is_new: bool = True
     is_told_blind: bool = False
@@ -68,7 +70,7 @@ class Router:
             case messages.Lost(reason):
                 self._deliver(messages.Lost(reason, member.seat.name))
                 self.lose(member)
-            case messages.Logins():
+            case messages.RefusedLogins():
                 for other in self.members.values():
                     if other is not member:
                         other.command([message])
@@ -124,20 +126,20 @@ class Router:
 
     def _hear_camera(self, member: Member, message: messages.CameraMessage) -> None:
         if not (camera := self._cameras.get(message.camera)):
-            if isinstance(message, messages.Learnt | messages.Clip):  # of one just removed
+            if isinstance(message, messages.BaselineUpdate | messages.Clip):  # of one just removed
                 self._deliver(message)
             return
         if camera.owner is not member and not isinstance(message, messages.Clip):
             return
         match message:
-            case messages.Score():
+            case messages.Scored():
                 camera.job.scored += 1
             case messages.Losses():
                 camera.job.dropped += message.dropped_segments
-            case messages.Learnt(_, data):
+            case messages.BaselineUpdate(_, data):
                 camera.added = replace(camera.added, learnt=data)
                 del camera.lessons[:1]
-            case messages.Kept(_, settings):
+            case messages.SettingsKept(_, settings):
                 camera.added = replace(camera.added, settings=settings or camera.added.settings)
                 camera.was_refused = True
         for each in camera.handover.for_hub(message, self._clock.monotonic(), self._clock.time()):

@@ -80,6 +80,6 @@ class Supervisor:
                 self._stopping.wait(backoff.failed(time.monotonic()))
 
     def _receive(self, message: messages.Message) -> None:
-        if isinstance(message, messages.Logins):
+        if isinstance(message, messages.RefusedLogins):
             self._precautions.keep(message)
         self._deliver(message)

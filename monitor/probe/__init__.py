@@ -37,11 +37,11 @@ def report(config: Config) -> bool:
         visits = dict(zip(names, shown, strict=True))
     console.print(_table(visits))
     for name, each in visits.items():
-        if each.status.is_blind or not each.segments:
+        if each.status.is_offline or not each.segments:
             console.print(f"{name}: {each.status}: {each.status.advice}", soft_wrap=True)
     if working := [each for each in visits.values() if each.segments]:
         console.print(_verdict(estimate(config, working, len(visits)), visits), soft_wrap=True)
-    return all(each.segments and not each.status.is_blind for each in visits.values())
+    return all(each.segments and not each.status.is_offline for each in visits.values())
 
 
 def _table(visits: dict[str, Visit]) -> Table:
@@ -53,7 +53,7 @@ def _table(visits: dict[str, Visit]) -> Table:
             table.add_row(name, each.status)
             continue
         gap = f"{each.keyframe_gap:.1f} s" if each.keyframe_gap else f"over {each.seconds:.0f} s"
-        result = each.status if each.status.is_blind else "ok"
+        result = each.status if each.status.is_offline else "ok"
         size = f"{each.width}x{each.height}"
         table.add_row(name, result, each.codec, size, f"{each.rate:.1f}", gap)
     return table

@@ -61,7 +61,7 @@ def _cut_short(feed: Source, done: threading.Event) -> None:
         status = feed.health.status(now)
         if status is not Status.CONNECTING:
             deadline = min(deadline, now + GIVE_UP_SECONDS)
-        if status.is_blind or now >= deadline:
+        if status.is_offline or now >= deadline:
             feed.stopping.set()
 
 

@@ -14,8 +14,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 
-from monitor.children import die_with_the_parent
 from monitor.messages import Command, Started
+from monitor.processes import die_with_the_parent
 from monitor.quarantine import announce_threads, blame
 
 TRIM_SECONDS = 20.0

@@ -54,7 +54,7 @@ class AlertTracker:
         if reading.ended:
             self._end(reading.ended, cut.received)
         self._recent.append(scored)
-        self._send(messages.Score(self._camera, reading.score, time.monotonic() - cut.received))
+        self._send(messages.Scored(self._camera, reading.score, time.monotonic() - cut.received))
         if reading.opened:
             self._open(cut, reading)
         elif self._alert_id and len(self._alert_rows) < MAX_ALERT_ROWS:
@@ -87,7 +87,7 @@ class AlertTracker:
         now = time.monotonic()
         rows = self._timed([each for each in self._recent if now - each.received <= RECALL_SECONDS])
         self._calm.disturb(self._time)
-        self._send(messages.Recalled(self._camera, recall_id, time.time(), snapshot, rows))
+        self._send(messages.MissedEvent(self._camera, recall_id, time.time(), snapshot, rows))
 
     def _open(self, cut: QueuedSegment, reading: Score) -> None:
         # The lead-in stops short of the last alert, which must not share this one's verdict.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from monitor import messages
-from monitor.health import BLIND_AFTER_SECONDS, Status
+from monitor.health import STALL_SECONDS, Status
 from monitor.ingest.clock import unix_time
 from monitor.ingest.file_source import FileSource
 from monitor.ingest.logins import Logins
@@ -58,7 +58,7 @@ class Camera:
         self.status: Status | None = None
         self.memory = detector.maker.encoder.new_memory()
         self._detector, self._backlog, self._send = detector, backlog, send
-        self._set_aside_for = added.set_aside_for
+        self._quarantined_for = added.quarantined_for
         self._unscorable = 0
         source, scorer = added.source, detector.scorer(added.settings, added.learnt)
         self._feed = FileSource(source) if isinstance(source, Path) else RtspSource(source, logins)
@@ -67,7 +67,7 @@ class Camera:
         self.judge = AlertTracker(self.name, scorer, detector.model.rows, self._recorder, send)
 
     def start(self) -> None:
-        self._worker.start(THREAD_PREFIX + self.name, self._set_aside_for)
+        self._worker.start(THREAD_PREFIX + self.name, self._quarantined_for)
 
     def stop(self, reason: str) -> None:
         self._worker.stop()
@@ -122,7 +122,7 @@ class Camera:
                 self.hand_over_learnt()
             case messages.TakePreview(_, width):
                 self._preview(width)
-            case messages.Recall(_, recall_id):
+            case messages.CaptureMissed(_, recall_id):
                 self._recall(recall_id)
 
     def change_model(self, detector: Detector, scorer: Scorer) -> None:
@@ -130,7 +130,7 @@ class Camera:
         self._detector, self.memory = detector, detector.maker.encoder.new_memory()
 
     def hand_over_learnt(self) -> None:
-        self._send(messages.Learnt(self.name, self.judge.scorer.learnt()))
+        self._send(messages.BaselineUpdate(self.name, self.judge.scorer.learnt()))
 
     def _change_settings(self, settings: CameraSettings) -> None:
         self.judge.scorer.apply(settings)
@@ -140,7 +140,7 @@ class Camera:
 
     def _preview(self, width: int) -> None:
         latest = self._worker.latest
-        if latest and time.monotonic() - latest.received < BLIND_AFTER_SECONDS:
+        if latest and time.monotonic() - latest.received < STALL_SECONDS:
             picture = jpeg(latest.frame, width)
             self._send(messages.Preview(self.name, unix_time(latest.received), picture))
 

@@ -87,7 +87,7 @@ class Watcher:
     def _refuse(self, command: messages.Command, error: InputError) -> None:
         if isinstance(command, messages.AddCamera | messages.ChangeSettings):
             held = self._cameras.get(command.camera)
-            self._send(messages.Kept(command.camera, held.settings if held else None))
+            self._send(messages.SettingsKept(command.camera, held.settings if held else None))
         camera = getattr(command, "camera", None)
         about = "" if camera is None else f"camera {camera}: "
         self._send(messages.Refused(f"{about}{error}", camera))
@@ -97,7 +97,7 @@ class Watcher:
 
     def _report(self, now: float) -> None:
         elapsed, self._reported_at = min(now - self._reported_at, _LONGEST_TICK), now
-        self._send(messages.Heartbeat(SCORING_PATIENCE))
+        self._send(messages.WatcherHeartbeat(SCORING_PATIENCE))
         for camera in self._cameras.values():
             camera.check(elapsed)
             camera.report_losses(while_loading=now < self._catching_up_until)
@@ -110,13 +110,13 @@ class Watcher:
 
     def _hand_over_logins(self) -> None:
         if self._logins.has_news:
-            self._send(messages.Logins(self._logins.save(time.monotonic(), time.time())))
+            self._send(messages.RefusedLogins(self._logins.save(time.monotonic(), time.time())))
 
     def _obey(self, command: messages.Command) -> None:
         match command:
             case messages.LoadModel():
                 self._load_model(command)
-            case messages.Logins(data):
+            case messages.RefusedLogins(data):
                 self._logins.restore(data, time.monotonic(), time.time())
             case messages.AddCamera() if self._detector:
                 self._add(command, self._detector)
@@ -131,12 +131,12 @@ class Watcher:
                 self._cameras.pop(name).stop("camera removed")
             case _:
                 if isinstance(command, messages.ChangeSettings):  # New phrases take a while.
-                    self._send(messages.Heartbeat(COMMAND_PATIENCE))
+                    self._send(messages.WatcherHeartbeat(COMMAND_PATIENCE))
                 self._cameras[command.camera].obey(command)
 
     def _load_model(self, command: messages.LoadModel) -> None:
         """All that can fail comes first, so that a bad model leaves the old one running."""
-        self._send(messages.Heartbeat(MODEL_PATIENCE))
+        self._send(messages.WatcherHeartbeat(MODEL_PATIENCE))
         model = Model.load(command.path)
         maker = FeatureExtractor(model.rows, command.device, command.clip_weights)
         detector = Detector(model, maker, command.clip_weights)
@@ -149,7 +149,7 @@ class Watcher:
             camera.change_model(detector, scorer)
 
     def _add(self, command: messages.AddCamera, detector: Detector) -> None:
-        self._send(messages.Heartbeat(COMMAND_PATIENCE))
+        self._send(messages.WatcherHeartbeat(COMMAND_PATIENCE))
         camera = Camera(command, detector, self._backlog, self._logins, self._send)
         if replaced := self._cameras.get(camera.name):
             replaced.stop("camera changed")

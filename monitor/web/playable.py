@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from monitor.children import python_environment
+from monitor.processes import python_environment
 from prodisc.errors import InputError
 
 CONVERSION_SECONDS = 120.0

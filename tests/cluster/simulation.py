@@ -46,7 +46,7 @@ class Watcher:
         needed = self.site.cost * len(self.cameras)
         is_short = needed > self.member.seat.cores
         for name in self.cameras:
-            self.say(messages.Score(name, self.site.scores.get(name, 0.01), 0.1))
+            self.say(messages.Scored(name, self.site.scores.get(name, 0.01), 0.1))
             if is_short and with_load:
                 dropped = round(10 * (needed / self.member.seat.cores - 1))
                 self.say(messages.Losses(name, dropped_segments=dropped))

@@ -31,7 +31,7 @@ def fates(site):
 
 
 def test_a_camera_moves_with_its_latest_learning_and_settings(site):
-    site.old.say(messages.Learnt("gate", b"its normal"))
+    site.old.say(messages.BaselineUpdate("gate", b"its normal"))
     site.reload(threshold=0.9)
     other = site.new.open("yard")
     site.old.die()
@@ -75,8 +75,8 @@ def test_a_former_watcher_is_not_heard(site):
     site.old.die()
     site.wait(1)
     scored = site.hub.camera("gate").scored_segments
-    site.old.say(messages.Score("gate", 0.9, 0))
-    site.old.say(messages.Learnt("gate", b"stale"))
+    site.old.say(messages.Scored("gate", 0.9, 0))
+    site.old.say(messages.BaselineUpdate("gate", b"stale"))
     site.old.open("gate")
     assert (site.hub.camera("gate").scored_segments, fates(site)) == (scored, [])
     assert site.hub.store.learnt.load("gate") is None
@@ -109,13 +109,13 @@ def test_a_dismissed_alert_is_not_carried(site):
 
 
 def test_a_reload_adds_a_refused_camera_again(site):
-    site.old.say(messages.Kept("gate", None))
+    site.old.say(messages.SettingsKept("gate", None))
     site.settle()
     assert site.reload() == ["gate"]
 
 
 def test_a_refused_login_is_passed_to_the_other_watchers(site):
-    site.old.say(logins := messages.Logins(b"refused"))
+    site.old.say(logins := messages.RefusedLogins(b"refused"))
     site.settle()
     assert logins in site.new.heard and logins not in site.old.heard
 

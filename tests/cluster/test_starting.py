@@ -75,9 +75,9 @@ def test_two_watchers_on_one_machine_take_a_camera_each(tmp_path):
     pool.start()
     try:
         pool.command([ModelFile.read(config(tmp_path)).command(Path()), *added])
-        wait_for(lambda: {m.camera for m in said if isinstance(m, messages.Score)} == {"a", "b"})
+        wait_for(lambda: {m.camera for m in said if isinstance(m, messages.Scored)} == {"a", "b"})
         _, owners = pool.collect()
     finally:
         pool.stop()
     assert {sample.labels["watcher"] for sample in owners.samples} == {"gpu0", "gpu1"}
-    assert {m.camera for m in said if isinstance(m, messages.Learnt)} == {"a", "b"}
+    assert {m.camera for m in said if isinstance(m, messages.BaselineUpdate)} == {"a", "b"}

@@ -59,7 +59,7 @@ class Site(ExitStack):
     def score(self, camera, score):
         if not self.hub.camera(camera).is_scored:
             self.hub.handle(messages.Health(camera, Status.WATCHING))
-        self.hub.handle(messages.Score(camera, score, 0.1))
+        self.hub.handle(messages.Scored(camera, score, 0.1))
 
     def alert(self, camera, description="a fire", at=None, end=True, clip=None, codec="h264"):
         id, at = str(uuid4()), at or time.time() - 5
@@ -98,10 +98,10 @@ class Site(ExitStack):
                 match command:
                     case messages.TakePreview(camera) if self.hub.camera(camera).is_scored:
                         self.hub.handle(messages.Preview(camera, time.time(), self.picture))
-                    case messages.Recall(camera, id):
+                    case messages.CaptureMissed(camera, id):
                         now = time.time()
                         self.hub.handle(
-                            messages.Recalled(camera, id, now, self.picture, _rows(now))
+                            messages.MissedEvent(camera, id, now, self.picture, _rows(now))
                         )
 
 

@@ -92,14 +92,14 @@ class Driven:
     def watch(self, *names):
         for name in names:
             self.handle(messages.Health(name, Status.WATCHING))
-            self.handle(messages.Score(name, 0.1, 0))
+            self.handle(messages.Scored(name, 0.1, 0))
 
     def wait(self, seconds, scored=(), step=1):
         for _ in range(round(seconds / step)):
             self.clock.now += step
             self.clock.wall += step
             for name in scored:
-                self.handle(messages.Score(name, 0.1, 0))
+                self.handle(messages.Scored(name, 0.1, 0))
             self.hub.tick()
 
     def open(self, camera="gate", description="a fire"):

@@ -134,7 +134,7 @@ def test_a_camera_that_is_not_scored_is_blind_whatever_its_status(tmp_path, faul
             site.watch("gate")
         for _ in range(30):
             if fault == "NaN scores":
-                site.handle(messages.Score("gate", float("nan"), 0))
+                site.handle(messages.Scored("gate", float("nan"), 0))
             if fault == "flapping":
                 site.watch("gate")
                 site.wait(2)

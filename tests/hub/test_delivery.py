@@ -26,7 +26,7 @@ def test_an_alert_is_delivered_in_order_despite_failures(tmp_path, server):
     server.answer = lambda _: (statuses.pop(0) if statuses else 200, {})
     with Driven(tmp_path, notify=server.notify, public_url="https://cctv.example/") as site:
         id = site.open()
-        site.handle(messages.Score("gate", 0.875, 0.1))
+        site.handle(messages.Scored("gate", 0.875, 0.1))
         site.wait(4.5, step=0.5)
         site.end(id)
         site.wait_until_delivered()

@@ -33,7 +33,7 @@ def test_a_lost_watcher_ends_its_alerts_and_its_score_series(tmp_path, server):
 
 def test_what_a_camera_learnt_reaches_the_next_watcher_after_a_restart(tmp_path):
     with Driven(tmp_path) as site:
-        site.handle(messages.Learnt("gate", b"its normal"))
+        site.handle(messages.BaselineUpdate("gate", b"its normal"))
     with Driven(tmp_path) as site:
         assert site.commands[1].learnt == b"its normal"
 
@@ -81,9 +81,9 @@ def test_a_missed_event_and_calm_rows_are_kept_for_training_and_never_sent(tmp_p
 
         def answer():
             recall = wait_for(
-                lambda: isinstance(last := site.commands[-1], messages.Recall) and last
+                lambda: isinstance(last := site.commands[-1], messages.CaptureMissed) and last
             )
-            site.handle(messages.Recalled("gate", recall.id, FRIDAY, JPEG, rows(FRIDAY, 60)))
+            site.handle(messages.MissedEvent("gate", recall.id, FRIDAY, JPEG, rows(FRIDAY, 60)))
 
         threading.Thread(target=answer).start()
         id = site.hub.missed("gate")
@@ -118,7 +118,7 @@ def test_a_reload_touches_only_the_cameras_that_changed(tmp_path, server):
             ("AddCamera", "new"),
             ("DropCamera", "gone"),
         }
-        site.handle(messages.Score("gone", 0.5, 0))
+        site.handle(messages.Scored("gone", 0.5, 0))
         site.end(lost, "gone", "camera removed")
         assert [(a.id, a.reason) for a in site.stored()] == [(kept, None), (lost, "camera removed")]
         assert site.metric("alert_threshold", "level") == 0.9

@@ -51,14 +51,14 @@ def test_a_verdict_goes_to_each_new_watcher_until_one_has_learnt_it(tmp_path):
         site.hub.judge(id, Verdict.FALSE)
         _, verdict = replaced(site)
         assert verdict.id == id
-        site.handle(messages.Learnt("gate", b"excused"))
+        site.handle(messages.BaselineUpdate("gate", b"excused"))
         assert [each.learnt for each in replaced(site)] == [b"excused"]
 
 
 def test_a_camera_refused_at_the_first_start_is_blind_until_a_reload_mends_it(tmp_path):
     with Driven(tmp_path, is_ready=False, offline_after=5) as site:
         site.handle(messages.Refused("camera gate: no prompts", "gate"))
-        site.handle(messages.Kept("gate", None))
+        site.handle(messages.SettingsKept("gate", None))
         site.handle(messages.Ready(0.7, "model", "cpu"))
         site.wait(7)
         assert site.hub.camera("gate").status is Status.REFUSED
@@ -71,7 +71,7 @@ def test_refused_settings_are_not_shown_as_applied_nor_sent_again(tmp_path):
         before = site.hub.camera("gate").settings
         always = {"watch_when": {"a cat": "00:00-24:00"}, "time_zone": "UTC", "threshold": 0.9}
         site.reload(cameras=cameras("gate", **always))
-        site.handle(messages.Kept("gate", before))
+        site.handle(messages.SettingsKept("gate", before))
         site.commands.clear()
         site.wait(2)
         assert not site.commands

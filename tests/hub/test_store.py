@@ -47,15 +47,15 @@ def test_the_oldest_alerts_make_room_with_their_curves(tmp_path, monkeypatch):
 def test_history_keeps_each_seconds_peak_for_a_week_and_across_restarts(tmp_path):
     with Driven(tmp_path) as site:
         for score in (0.25, 0.75, 0.5, 0.0):
-            site.handle(messages.Score("gate", score, 0))
+            site.handle(messages.Scored("gate", score, 0))
             site.clock.wall += 0.4
     with Driven(tmp_path, FRIDAY + 65) as site:
-        site.handle(messages.Score("gate", 1.0, 0))
+        site.handle(messages.Scored("gate", 1.0, 0))
         times, scores = site.store.scores.between("gate", 0, FRIDAY + DAY)
         assert list(times - FRIDAY) == [0, 1, 65]
         np.testing.assert_allclose(scores, [0.75, 0, 1], atol=2e-5)
         site.clock.wall += 7 * DAY
-        site.handle(messages.Score("gate", 0.5, 0))
+        site.handle(messages.Scored("gate", 0.5, 0))
         site.store.flush()
         times, _ = site.store.scores.between("gate", FRIDAY + 60, 2 * FRIDAY)
         assert list(times) == [site.clock.wall]
@@ -65,7 +65,7 @@ def test_a_late_score_erases_no_history(tmp_path):
     with Driven(tmp_path) as site:
         site.watch("gate")
         site.wait(60, scored=["gate"])
-        site.handle(messages.Score("gate", 0.9, latency=0.5))
+        site.handle(messages.Scored("gate", 0.9, latency=0.5))
         site.wait(1, scored=["gate"])
         site.store.flush()
         times, scores = site.store.scores.between("gate", 0, 2 * FRIDAY)

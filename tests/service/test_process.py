@@ -67,7 +67,7 @@ def test_open_alerts_end_with_a_reason_whatever_is_lost(
     assert has_ended(watcher)
     assert len(list((tmp_path / "prodisc-data/learnt").iterdir())) == len(cameras)
     for name, cause in (("dead", "unreachable"), ("typo", "no such"), ("barred", "login refused")):
-        assert f"camera '{name}' is blind ({cause}" in monitor.log
+        assert f"camera '{name}' is offline ({cause}" in monitor.log
     assert len(recorder.wrong) == 1, "the second watcher knew of the refusal"
     assert monitor.log.count("alert firing: camera='gate'") == 3
     assert b"MARKED" not in shown + monitor.written() + str(receiver.messages).encode()

@@ -116,7 +116,7 @@ def test_the_monitor_outlasts_random_faults(tmp_path, data):
         "faults": done,
         "worst seconds to show as down": site.worst("down"),
         "worst seconds to come back": site.worst("back"),
-        "causes": Counter(re.findall(r"is blind \((.+?)\)", monitor.log)),
+        "causes": Counter(re.findall(r"is offline \((.+?)\)", monitor.log)),
         "before": before,
         "after": after,
         "alerts": Counter(alert.kind for alert in stored),

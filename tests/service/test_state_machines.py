@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from monitor.backoff import Backoff
 from monitor.health import CameraHealth, Status
 from monitor.ingest.clock import MAX_DRIFT_SECONDS, StreamClock
-from monitor.quarantine import SET_ASIDE_SECONDS, Record
+from monitor.quarantine import QUARANTINE_SECONDS, Record
 from monitor.watcher.calm import MARGIN_SECONDS, CalmSampler
 from monitor.watcher.scheduler import MAX_WAITING, Scheduler
 
@@ -142,7 +142,7 @@ def test_a_calm_camera_gives_its_first_stretch_soon_and_then_four_an_hour():
 
 def test_three_quick_crashes_set_a_camera_aside_and_rare_ones_do_not():
     record, waits = Record(), []
-    for now in (0, 1000, 2000, 2010, 2020, 2030 + SET_ASIDE_SECONDS, 9000):
+    for now in (0, 1000, 2000, 2010, 2020, 2030 + QUARANTINE_SECONDS, 9000):
         record.crashed(now)
-        waits.append(record.set_aside_for(now))
-    assert waits == [0, 0, 0, 0, SET_ASIDE_SECONDS, SET_ASIDE_SECONDS, 0]
+        waits.append(record.quarantined_for(now))
+    assert waits == [0, 0, 0, 0, QUARANTINE_SECONDS, QUARANTINE_SECONDS, 0]

@@ -8,10 +8,10 @@ import pytest
 from monitor import messages
 from monitor import quarantine as culprits
 from monitor.health import Status
-from monitor.hub.systemd import BEAT_SECONDS, Watchdog
 from monitor.pool import process as child
 from monitor.pool.precautions import Precautions
 from monitor.pool.supervisor import Supervisor
+from monitor.processes import BEAT_SECONDS, Watchdog
 from prodisc.settings import CameraSettings
 from tests.service.rig import PATIENCE, ROOT, make_video, wait_for
 
@@ -63,8 +63,8 @@ def test_a_camera_that_keeps_crashing_the_decoder_is_set_aside(
     poison = f"-c copy -bsf:v h264_metadata=sei_user_data={'0' * 32}+poison"
     server.publish("bad", make_video(tmp_path / "bad.mp4", "-t 1 -i", pattern, poison))
     with Supervised(tmp_path, {"good": pattern, 'Café "2"': server.url("bad")}) as hub:
-        hub.wait_for(lambda said: said == messages.Health('Café "2"', Status.SET_ASIDE))
-        hub.wait_for(lambda said: isinstance(said, messages.Score) and said.camera == "good")
+        hub.wait_for(lambda said: said == messages.Health('Café "2"', Status.QUARANTINED))
+        hub.wait_for(lambda said: isinstance(said, messages.Scored) and said.camera == "good")
     assert [each.reason for each in hub.said if isinstance(each, messages.Lost)] == [
         "died of signal 11 while reading camera 'Café \"2\"'"
     ]

@@ -88,14 +88,14 @@ def test_live_scores_agree_with_a_files(driven, server, data, tmp_path, monkeypa
     sources = {"live": server.url("live"), "looped": video}
     driven.obey(*(messages.AddCamera(name, source, settings) for name, source in sources.items()))
     for name in sources:
-        scores = [each.score for each in driven.run_until(messages.Score, name, len(expected))]
+        scores = [each.score for each in driven.run_until(messages.Scored, name, len(expected))]
         assert scores == pytest.approx(expected, abs=0.01)
     assert max(expected) - min(expected) > 0.1, "flat scores would agree whatever went wrong"
 
 
 def test_commands_change_a_running_camera(driven, pattern, tmp_path):
     driven.obey(messages.AddCamera("gate", pattern, NEVER))
-    driven.run_until(messages.Score, "gate")
+    driven.run_until(messages.Scored, "gate")
     assert not driven.of(messages.AlertOpened, "gate")
     driven.obey(messages.ChangeSettings("gate", ALWAYS))
     [first] = driven.run_until(messages.AlertOpened, "gate")
@@ -114,12 +114,12 @@ def test_commands_change_a_running_camera(driven, pattern, tmp_path):
         (second.id, "false alarm"),
     ]
     assert {clip.id for clip in driven.of(messages.Clip, "gate")} == {first.id, second.id}
-    assert driven.of(messages.Learnt, "gate")
+    assert driven.of(messages.BaselineUpdate, "gate")
 
-    scored = len(driven.of(messages.Score, "gate"))
+    scored = len(driven.of(messages.Scored, "gate"))
     driven.obey(messages.TakePreview("gate"), messages.AddCamera("yard", pattern, ALWAYS))
-    driven.run_until(messages.Score, "yard", 2)
-    assert len(driven.of(messages.Score, "gate")) == scored
+    driven.run_until(messages.Scored, "yard", 2)
+    assert len(driven.of(messages.Scored, "gate")) == scored
 
 
 def test_a_false_alarm_that_is_taken_back_is_forgotten(driven, pattern):
@@ -131,7 +131,9 @@ def test_a_false_alarm_that_is_taken_back_is_forgotten(driven, pattern):
         messages.Retract("gate", "another"),
         messages.Retract("gate", alert.id),
     )
-    *_, before, taught, still, after = (len(x.data) for x in driven.of(messages.Learnt, "gate"))
+    *_, before, taught, still, after = (
+        len(x.data) for x in driven.of(messages.BaselineUpdate, "gate")
+    )
     assert before == after < taught == still
 
 
@@ -150,7 +152,7 @@ def test_evidence_comes_with_an_alert_and_on_request(driven, server, pattern, mo
     monkeypatch.setattr(recorder, "LONGEST_AFTER_SECONDS", 3)
     server.publish("gate", pattern)
     driven.obey(messages.AddCamera("gate", server.url("gate"), NEVER))
-    driven.run_until(messages.Score, "gate", 4)
+    driven.run_until(messages.Scored, "gate", 4)
     driven.obey(messages.ChangeSettings("gate", ALWAYS))
     [opened] = driven.run_until(messages.AlertOpened, "gate")
     [clip] = driven.run_until(messages.Clip, "gate")
@@ -163,10 +165,10 @@ def test_evidence_comes_with_an_alert_and_on_request(driven, server, pattern, mo
     assert opened.rows.scores[-1] == pytest.approx(opened.score)
 
     assert not driven.of(messages.Preview, "gate")
-    driven.obey(messages.TakePreview("gate", 160), messages.Recall("gate", "missed"))
+    driven.obey(messages.TakePreview("gate", 160), messages.CaptureMissed("gate", "missed"))
     preview, recalled, clip = driven.said[-3:]
     assert (shape(preview.jpeg), shape(recalled.snapshot)) == ((120, 160), (240, 320))
-    assert len(recalled.rows.times) == len(driven.of(messages.Score, "gate"))
+    assert len(recalled.rows.times) == len(driven.of(messages.Scored, "gate"))
     assert (recalled.id, clip.id) == ("missed", "missed")
 
 
@@ -175,7 +177,7 @@ def test_steps_of_the_wall_clock_disturb_nothing(driven, pattern, monkeypatch):
     real = time.time
     for count, step in enumerate((0, 86_400, -3600), 1):
         monkeypatch.setattr(time, "time", lambda step=step: real() + step)
-        driven.run_until(messages.Score, "gate", 2 * count)
+        driven.run_until(messages.Scored, "gate", 2 * count)
     driven.obey(messages.DropCamera("gate"))
     [ended] = driven.of(messages.AlertEnded, "gate")
     assert min(np.diff(ended.rows.times)) == pytest.approx(0.5)
@@ -187,16 +189,16 @@ def test_a_nan_gives_no_score_and_ends_no_alert(driven, pattern, monkeypatch):
     """Injected into the encoder's rows."""
     driven.obey(messages.AddCamera("gate", pattern, ALWAYS))
     driven.run_until(messages.AlertOpened, "gate")
-    scored, real = len(driven.of(messages.Score, "gate")), FeatureExtractor.rows
+    scored, real = len(driven.of(messages.Scored, "gate")), FeatureExtractor.rows
     with monkeypatch.context() as patch:
         patch.setattr(FeatureExtractor, "rows", lambda *given: real(*given) * np.nan)
         patch.setattr(camera, "MAX_UNSCORABLE_IN_A_ROW", 3)
         with pytest.raises(camera.CameraFaultError, match="camera gate: its scores are still not"):
-            driven.run_until(messages.Score, "gate", scored + 1)
+            driven.run_until(messages.Scored, "gate", scored + 1)
     [refused] = driven.of(messages.Refused, "gate")
     assert "not scored: the features" in refused.reason
     assert not driven.of(messages.AlertEnded, "gate")
-    driven.run_until(messages.Score, "gate", scored + 1)
+    driven.run_until(messages.Scored, "gate", scored + 1)
 
 
 def test_a_decoder_that_hangs_is_blamed_on_its_camera(driven, pattern, monkeypatch):
@@ -206,7 +208,7 @@ def test_a_decoder_that_hangs_is_blamed_on_its_camera(driven, pattern, monkeypat
     monkeypatch.setattr(file_feed.FileSource, "pictures", lambda _: freed.wait() and [])
     driven.obey(messages.AddCamera("gate", pattern, ALWAYS))
     with pytest.raises(camera.CameraFaultError, match="camera gate: its reader or decoder has"):
-        driven.run_until(messages.Score, "gate")
+        driven.run_until(messages.Scored, "gate")
     freed.set()
 
 
@@ -227,13 +229,13 @@ def test_an_event_on_an_overloaded_machine_is_scored_and_nobody_starves(
     driven.obey(messages.AddCamera("event", pattern, ALWAYS))
     driven.run_until(messages.AlertOpened, "event")
     for n in range(8):
-        driven.run_until(messages.Score, f"still{n}", 2)
+        driven.run_until(messages.Scored, f"still{n}", 2)
     wait_for(lambda: driven.watcher.step() or driven.of(messages.Losses, "still0"))
     assert driven.of(messages.Losses, "still0")[0].dropped_segments
     wait_for(
         lambda: driven.watcher.step() or not driven.of(messages.Losses, "still0")[-1].while_loading
     )
-    counts = [len(driven.of(messages.Score, name)) for name in ("event", "still0")]
+    counts = [len(driven.of(messages.Scored, name)) for name in ("event", "still0")]
     assert counts[0] >= 2 * counts[1]
 
 
