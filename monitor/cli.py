@@ -41,7 +41,7 @@ def monitor(
             start_logging(config.secrets())
             raise typer.Exit(0 if report(config) else 1)
         if test_notify:
-            from monitor.notify.sinks import send_tests
+            from monitor.notify.delivery import send_tests
 
             start_logging(config.secrets())
             failures = send_tests(config)

@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 from monitor.config.document import Document, shown
 from monitor.config.receivers import Receiver
 from monitor.config.schema import Camera, Config
-from monitor.config.section import SECRET_KEYS
+from monitor.config.values import SECRET_KEYS
 from prodisc.errors import InputError
 
 MAX_MISTAKES_SHOWN = 10

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from monitor.config.addresses import after_host, secrets_in, split_address
-from monitor.config.section import Secret, Section
+from monitor.config.values import Secret, Section
 
 MAX_RECEIVERS = 32
 KINDS = ("webhook", "alertmanager", "mqtt", "apprise")

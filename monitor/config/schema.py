@@ -14,7 +14,6 @@ from pydantic import (
 
 from monitor.config.addresses import secrets_in, stream_address
 from monitor.config.receivers import MAX_RECEIVERS, HttpAddress, Receiver
-from monitor.config.section import Secret, Section, mistake_in
 from monitor.config.values import (
     Address,
     Device,
@@ -25,9 +24,12 @@ from monitor.config.values import (
     LocalPath,
     Name,
     PublicUrl,
+    Secret,
+    Section,
     Source,
     Weekly,
     Zone,
+    mistake_in,
 )
 from prodisc.settings import MAX_PHRASES, CameraSettings, Phrase, Threshold
 
@@ -47,7 +49,7 @@ class _Defaults(Section):
         default=20, ge=1, le=100_000, description="A camera's further alerts are only stored."
     )
     offline_after: float = Field(
-        default=60, ge=1, le=7 * 86400, description="Seconds of blindness that raise an alert."
+        default=60, ge=1, le=7 * 86400, description="Seconds offline that raise an alert."
     )
     node_labels: dict[Label, Label] = Field(
         default={}, max_length=MAX_LABELS, description="On Ray, what a camera's node must have."

@@ -1,25 +1,62 @@
-"""The kinds of value in a camera file, each with its check."""
+"""The kinds of value and section in a camera file, each with its check."""
 
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
     Field,
     PlainValidator,
     SecretStr,
+    ValidationError,
     ValidationInfo,
+    model_validator,
 )
 
 from monitor.config.addresses import split_address, stream_address
 from monitor.config.schedule import Schedule, time_zone
 
+# Kept as typed. An unquoted one that starts with # reads as empty, so empty is never a default.
+SECRET_KEYS = ("password", "console_password", "secret")
+
 MAX_NAME_LENGTH = 100
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_default(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return {} if data is None else data
+        optional = cls.model_fields.keys() - SECRET_KEYS
+        return {k: v for k, v in data.items() if v is not None or k not in optional}
+
+
+def _typed_secret(value: object) -> object:
+    if not isinstance(value, str):
+        raise ValueError("is empty or not text; put it in 'quotes' if it starts with a symbol")
+    return value
+
+
+Secret = Annotated[SecretStr | None, BeforeValidator(_typed_secret)]
+
+
+def mistake_in(key: str, cause: str) -> ValidationError:
+    """For a validator to raise, so that the message points at one key of its value."""
+    context = {"error": ValueError(cause)}
+    return ValidationError.from_exception_data(
+        key, [{"type": "value_error", "loc": (key,), "input": None, "ctx": context}]
+    )
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ class Fleet:
         return commands
 
     def adding(self, camera: CameraState) -> messages.AddCamera:
-        given, learnt = camera.config, self._store.learnt.load(camera.name)
+        given, learnt = camera.config, self._store.baselines.load(camera.name)
         return messages.AddCamera(
             camera.name, given.source, camera.settings, learnt, node_labels=given.node_labels
         )
@@ -99,7 +99,7 @@ class Fleet:
                     camera.record(now, score)
                     self._store.scores.add(name, wall - latency, score)
             case messages.BaselineUpdate(name, data):
-                self._store.learnt.save(name, data)
+                self._store.baselines.save(name, data)
                 if camera:
                     del camera.lessons[:1]
             case messages.Clip(_, id, started_at, _, codec, mp4):
@@ -131,11 +131,11 @@ class Fleet:
                 self._keep_rows(camera, id, rows)
                 if id == camera.alert_id:
                     self.end_anomaly(camera, at, reason)
-                self._store.lessons.renew_verdict(id)
+                self._store.feedback.renew_verdict(id)
             case messages.MissedEvent():
                 self._keep_missed(camera, message, now)
             case messages.CalmSample(name, rows):
-                self._store.lessons.keep_calm(name, rows, camera.settings)
+                self._store.feedback.keep_calm(name, rows, camera.settings)
             case messages.Health(name, status):
                 camera.status = status
                 if status.is_offline:
@@ -181,7 +181,7 @@ class Fleet:
         )
         self._keep_rows(camera, alert.id, rows, recalled.snapshot)
         self._store.alerts.save(alert)
-        self._store.lessons.keep_verdict(alert)
+        self._store.feedback.keep_verdict(alert)
         log.info("camera %r missed something, says an operator: id=%s", camera.name, alert.id)
 
     def _keep_rows(
@@ -195,7 +195,7 @@ class Fleet:
             self._store.evidence.save(id, Piece.SNAPSHOT, snapshot)
         if len(rows.times):
             self._store.alerts.save_curve(id, rows.times, rows.scores)
-            self._store.lessons.keep_rows(id, rows, camera.settings)
+            self._store.feedback.keep_features(id, rows, camera.settings)
 
     def _count_losses(self, camera: CameraState, losses: messages.Losses, now: float) -> None:
         camera.dropped_segments += losses.dropped_segments

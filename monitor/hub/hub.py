@@ -18,8 +18,8 @@ from monitor.hub.fleet import Fleet
 from monitor.hub.metrics import Metrics
 from monitor.hub.previews import Previews
 from monitor.hub.reloading import Reloader
-from monitor.notify.heartbeat import Heartbeat
 from monitor.notify.outbox import Outbox
+from monitor.notify.webhooks import Heartbeat
 from monitor.store import Alert, Kind, Store, Verdict
 from monitor.store.alert import STOPPED
 from monitor.store.evidence import Limits
@@ -150,7 +150,7 @@ class Hub:
                     self._fleet.end_anomaly(camera, self._clock.time(), "false alarm")
         if verdict:
             self.metrics.verdicts.labels(verdict).inc()
-        self.store.lessons.keep_verdict(replace(alert, verdict=verdict))
+        self.store.feedback.keep_verdict(replace(alert, verdict=verdict))
         log.info("verdict %s: camera=%r id=%s", verdict or "withdrawn", alert.camera, id)
         return self.store.alerts.get(id) or alert
 
@@ -159,7 +159,9 @@ class Hub:
         if alert.kind is not Kind.ANOMALY:
             return None
         if verdict is Verdict.FALSE:
-            return messages.FalseAlarm(alert.camera, alert.id, self.store.lessons.rows(alert.id))
+            return messages.FalseAlarm(
+                alert.camera, alert.id, self.store.feedback.features(alert.id)
+            )
         return messages.Retract(alert.camera, alert.id) if alert.verdict is Verdict.FALSE else None
 
     def _hear_camera(self, message: messages.CameraMessage) -> None:
@@ -187,7 +189,7 @@ class Hub:
                 log.info("model ready: %s on %s, level %.3g", fingerprint, device, level)
                 self._fleet.model, self._outages_count_from = message, -math.inf
                 self.reloader.model_ready()
-                self.store.lessons.keep_model(self.reloader.running.content)
+                self.store.feedback.keep_model(self.reloader.running.content)
             case messages.Refused(reason, camera):
                 if camera is None and not self._fleet.model:
                     raise InputError(reason)

@@ -90,7 +90,7 @@ class Metrics(Collector):
         yield _family("camera_status", "1 for the camera's status.", ["camera", "status"], statuses)
 
     def _of_receivers(self) -> Iterator[Metric]:
-        lanes = self._outbox.lanes.values()
+        lanes = self._outbox.workers.values()
         tries = (([lane.name, result], n) for lane in lanes for result, n in lane.results.items())
         yield _family("notifications_total", "Attempts to deliver.", ["sink", "result"], tries)
         backlogs = [([lane.name], lane.backlog()) for lane in lanes]

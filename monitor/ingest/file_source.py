@@ -19,7 +19,7 @@ _SHORTEST_LOOP_STEP = 1 / 30
 
 
 class FileSource(Source):
-    """Frames come as `prodisc-score` reads them. The file's packets go on tape alongside."""
+    """Frames come as `prodisc-score` reads them. The file's packets are buffered alongside."""
 
     def __init__(self, path: Path) -> None:
         super().__init__()
@@ -62,7 +62,7 @@ class FileSource(Source):
             start += position + (position / (count - 1) if position else _SHORTEST_LOOP_STEP)
 
     def _record(self, start: float) -> Iterator[None]:
-        """Puts one more packet on tape at each step, in the form that RTSP gives."""
+        """Buffers one more packet at each step, in the form that RTSP gives."""
         with suppress(av.FFmpegError), open_video(self._path) as container:
             video = container.streams.video[0]
             codec, extradata = video.cctx.codec.canonical_name, video.cctx.extradata
@@ -75,5 +75,5 @@ class FileSource(Source):
                 for packet in unbox.filter(stored) if stored.size else []:
                     stamp = start + float((packet.pts or 0) * (video.time_base or 0))
                     copy = Packet(bytes(packet), packet.is_keyframe, stamp, time.monotonic())
-                    self.tape.record(self._coding, copy)
+                    self.packet_buffer.record(self._coding, copy)
                     yield

@@ -46,7 +46,7 @@ class PacketBuffer:
                 self._size -= groups.popleft().size
 
     def is_about_to_lose(self, moment: float) -> bool:
-        """A very high bit rate fills the tape in less time than a whole clip takes."""
+        """A very high bit rate fills the buffer in less time than a whole clip takes."""
         with self._lock:
             is_oldest_needed = len(self._groups) < 2 or self._groups[1].start > moment
             return is_oldest_needed and self._size > _NEARLY_FULL * MAX_BYTES

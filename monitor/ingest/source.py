@@ -1,4 +1,4 @@
-"""What every feed shares: a camera's frames in real time, on a steady clock."""
+"""What every source shares: a camera's frames in real time, on a steady clock."""
 
 import math
 import threading
@@ -25,7 +25,7 @@ class Picture:
     after_gap: bool  # the frames before it were lost
 
 
-class Tally:
+class LossCounter:
     """Counts that any thread adds to, and one collects."""
 
     def __init__(self) -> None:
@@ -47,10 +47,10 @@ class Source:
         self.codec = ""  # FFmpeg's name, once connected
         self.flaw = ""  # what is wrong with an unreadable file
         self.health = CameraHealth()
-        self.losses = Tally()
-        self.tape = PacketBuffer()
+        self.losses = LossCounter()
+        self.packet_buffer = PacketBuffer()
         self.stopping = threading.Event()
-        # Seconds since it last came back from a library. The watcher counts, and the feed resets.
+        # Seconds since it last came back from a library. The watcher counts, and the source resets.
         self.busy_for = 0.0
 
     def pictures(self) -> Generator[Picture, None, None]:
@@ -58,7 +58,7 @@ class Source:
         raise NotImplementedError
 
     def rest(self, seconds: float) -> bool:
-        """Wait without seeming to hang, and say whether the feed is to go on."""
+        """Wait without seeming to hang, and say whether the source is to go on."""
         self.busy_for = -math.inf
         is_stopped = self.stopping.wait(seconds)
         self.busy_for = 0.0

@@ -23,7 +23,7 @@ _KEYFRAME_SPACING = 0.9  # seconds; in MJPEG every frame is one
 
 # Cells this large average out the noise of a dark picture, and keep its outlines.
 _CELLS = 28
-_OUTLINE_LEVELS = 1.5  # how far the starkest cell must stand out from its neighbours, of 255
+_OUTLINE_CONTRAST = 1.5  # how far the starkest cell must stand out from its neighbours, of 255
 _CAPTION_CELLS = 4  # Cameras write the time along the top or bottom, even on black.
 _MIN_JUDGED_SHARE = 0.25
 
@@ -73,7 +73,7 @@ class TamperDetector:
         grey = cv2.cvtColor(segment.picture, cv2.COLOR_RGB2GRAY).astype(np.float32)
         cells = cv2.resize(grey, (_CELLS, _CELLS), interpolation=cv2.INTER_AREA)
         outlines = cv2.absdiff(cells, cv2.blur(cells, (3, 3)))
-        return bool(outlines[self._judged].max() < _OUTLINE_LEVELS)
+        return bool(outlines[self._judged].max() < _OUTLINE_CONTRAST)
 
     def _thaw(self) -> None:
         self._repeats, self._first_repeat_at = 0, math.inf

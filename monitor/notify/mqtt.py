@@ -1,6 +1,9 @@
-"""An MQTT broker: every change as JSON, each camera's state, and the monitor's availability."""
+"""An MQTT broker: every change as JSON, each camera's state, and Home Assistant's discovery."""
 
+import hashlib
 import json
+import re
+from collections.abc import Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from urllib.parse import unquote, urlsplit
@@ -10,21 +13,23 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from monitor.config import Receiver
-from monitor.notify import home_assistant, wording
-from monitor.notify.home_assistant import SENSORS, slug
-from monitor.notify.sink import TIMEOUT_SECONDS, DeliveryError, Sink, Site
-from monitor.store import Alert
+from monitor.notify import wording
+from monitor.notify.sink import TIMEOUT_SECONDS, DeliveryError, Sink, SinkContext
+from monitor.store import Alert, Kind
 
 KEEPALIVE_SECONDS = 30
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 
+# Home Assistant derives entity ids from these names, so they never change.
+SENSORS = {Kind.ANOMALY: ("Anomaly", "safety"), Kind.OFFLINE: ("Blind", "problem")}
+
 
 class Mqtt(Sink):
     """It connects again on the outbox's schedule, so a message is never queued in two places."""
 
-    def __init__(self, receiver: Receiver, site: Site) -> None:
-        super().__init__(receiver, site)
+    def __init__(self, receiver: Receiver, context: SinkContext) -> None:
+        super().__init__(receiver, context)
         self._address = urlsplit(receiver.url)
         self._root = self._address.path.strip("/") or "prodisc"
         self._availability = f"{self._root}/availability"
@@ -39,12 +44,12 @@ class Mqtt(Sink):
         else:
             self._firing.pop(alert.id, None)
         client = self._connected()
-        if alert.ended_at is None and (jpeg := self._site.snapshot(alert.id)):
+        if alert.ended_at is None and (jpeg := self._context.snapshot(alert.id)):
             # Not retained: the broker would keep it past the age limit.
             client.publish(f"{self._root}/{slug(alert.camera)}/snapshot", jpeg)
         if alert.kind in SENSORS:
             self._publish_states(client, alert.cameras or [alert.camera])
-        event = json.dumps(wording.payload(alert, self._site.config))
+        event = json.dumps(wording.payload(alert, self._context.config))
         self._confirm(client, f"{self._root}/events", event)
 
     def refresh(self) -> None:
@@ -52,7 +57,7 @@ class Mqtt(Sink):
             self._is_monitor = True
             self._disconnect()  # Only a new connection can leave a will.
         client = self._connected()
-        if self._entries != home_assistant.entries(self._root, self._site.config.cameras):
+        if self._entries != _discovery_entries(self._root, self._context.config.cameras):
             self._introduce(client)
 
     def close(self) -> None:
@@ -91,12 +96,12 @@ class Mqtt(Sink):
         return client
 
     def _introduce(self, client: Client) -> None:
-        cameras = self._site.config.cameras
-        self._entries = home_assistant.entries(self._root, cameras)
+        cameras = self._context.config.cameras
+        self._entries = _discovery_entries(self._root, cameras)
         for topic, entry in self._entries.items():
             client.publish(topic, entry, retain=True)
         self._publish_states(client, list(cameras))
-        client.subscribe(home_assistant.own_entries(self._root))
+        client.subscribe(_discovery_filter(self._root))
         self._confirm(client, self._availability, "online", retain=True)
 
     def _clear_stale_entry(self, client: Client, _: object, message: MQTTMessage) -> None:
@@ -126,3 +131,41 @@ class Mqtt(Sink):
             self._client = None
             client.disconnect()
             client.loop_stop()
+
+
+def slug(name: str) -> str:
+    """One level of a topic. A name that had to be changed gets a digest, so that none collide."""
+    plain = re.sub(r"[^A-Za-z0-9_-]+", "_", name)
+    return plain if plain == name else f"{plain}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def _discovery_filter(root: str) -> str:
+    """The subscription that matches every entry of the monitor with this root topic."""
+    return f"homeassistant/+/{slug(root)}/+/config"
+
+
+def _discovery_entries(root: str, cameras: Iterable[str]) -> dict[str, str]:
+    """Each discovery topic, with its payload."""
+    found = {}
+    for camera in cameras:
+        topic, device = f"{root}/{slug(camera)}", f"{slug(root)}_{slug(camera)}"
+        entities = [
+            (
+                "binary_sensor",
+                kind.value,
+                name,
+                {"state_topic": f"{topic}/{kind}", "device_class": c},
+            )
+            for kind, (name, c) in SENSORS.items()
+        ]
+        entities.append(("image", "snapshot", "Last alert", {"image_topic": f"{topic}/snapshot"}))
+        for component, key, name, details in entities:
+            shared = {
+                "name": name,
+                "unique_id": f"{device}_{key}",
+                "availability_topic": f"{root}/availability",
+                "device": {"identifiers": [device], "name": camera, "model": "ProDisc Monitor"},
+            }
+            place = f"homeassistant/{component}/{slug(root)}/{slug(camera)}_{key}/config"
+            found[place] = json.dumps(shared | details)
+    return found

@@ -11,7 +11,7 @@ TIMEOUT_SECONDS = 10.0
 
 
 @dataclass
-class Site:
+class SinkContext:
     """What a message needs besides its alert."""
 
     config: Config  # replaced at a reload
@@ -33,8 +33,8 @@ class RejectedError(DeliveryError):
 class Sink(ABC):
     """Speaks to one receiver, from one thread."""
 
-    def __init__(self, receiver: Receiver, site: Site) -> None:
-        self._receiver, self._site = receiver, site
+    def __init__(self, receiver: Receiver, context: SinkContext) -> None:
+        self._receiver, self._context = receiver, context
 
     @abstractmethod
     def send(self, alert: Alert) -> None:

@@ -14,7 +14,7 @@ STOPPED, CRASHED, REMOVED = "monitor stopped", "monitor crashed", "camera remove
 
 class Kind(StrEnum):
     ANOMALY = "anomaly"
-    OFFLINE = "offline"  # a blind camera, or the summary of many
+    OFFLINE = "offline"  # an offline camera, or the summary of many
     CAPPED = "capped"  # the summary of a camera's alerts past its cap
     MISSED = "missed"  # an operator's word that something was missed; never sent
     TEST = "test"  # never stored

@@ -1,11 +1,12 @@
-"""Each alert's snapshot, clip and rows: files with an age limit and a disk budget."""
+"""Each alert's snapshot, clip and features: files with an age limit and a disk budget."""
 
 import errno
+import math
 import os
 import re
 import shutil
 import threading
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -19,6 +20,9 @@ RECENT_SNAPSHOTS = 64  # stay in memory, so that messages have pictures on a ful
 # Left free for the alerts themselves: the smaller of these.
 RESERVE_BYTES, RESERVE_SHARE = 200 * 2**20, 0.1
 
+DOUBT_SECONDS = 24 * 3600.0
+_SMALLEST_STEP_SECONDS = 1.0
+
 
 class Piece(StrEnum):
     """The value ends the file's name."""
@@ -26,7 +30,7 @@ class Piece(StrEnum):
     PLAYABLE = "h264.mp4"  # a browser's copy of a clip in another codec
     CLIP = "mp4"
     SNAPSHOT = "jpg"
-    ROWS = "rows"
+    FEATURES = "rows"
 
 
 _VIDEOS = (Piece.PLAYABLE, Piece.CLIP)
@@ -47,11 +51,11 @@ class _File(NamedTuple):
     size: int
 
 
-class Evidence:
+class EvidenceFiles:
     """Any thread may save and read. Files with other names are never touched."""
 
-    def __init__(self, folder: Path, chores: IOWorker, limits: Limits, now: float) -> None:
-        self._folder, self._chores, self.limits = folder, chores, limits
+    def __init__(self, folder: Path, io: IOWorker, limits: Limits, now: float) -> None:
+        self._folder, self._io, self.limits = folder, io, limits
         self.stamp = now  # for new files
         self._files: dict[Piece, dict[str, _File]] = {piece: {} for piece in Piece}  # oldest first
         self._sizes: Counter[Piece] = Counter()
@@ -71,10 +75,10 @@ class Evidence:
                 if len(self._recent) > RECENT_SNAPSHOTS:
                     del self._recent[next(iter(self._recent))]
             if sum(map(len, self._unwritten.values())) > MAX_UNWRITTEN_BYTES:
-                self._chores.complain("keep evidence", "the disk is too slow")
+                self._io.complain("keep evidence", "the disk is too slow")
                 return
             self._unwritten[id, piece] = data
-        self._chores.add("keep evidence", lambda: self._write(id, piece, data))
+        self._io.add("keep evidence", lambda: self._write(id, piece, data))
 
     def path(self, id: str, piece: Piece) -> Path | None:
         path = self._path(id, piece)
@@ -91,7 +95,7 @@ class Evidence:
             return None
 
     def sweep(self, now: float, horizon: float) -> None:
-        """A chore: delete what is too old, and what the budget or the disk has no room for."""
+        """Delete what is too old, and what the budget or the disk has no room for."""
         oldest = now - self.limits.seconds
         with self._lock:
             self._recent = {id: kept for id, kept in self._recent.items() if kept[0] >= oldest}
@@ -165,3 +169,40 @@ class Evidence:
 
     def _path(self, id: str, piece: Piece) -> Path:
         return self._folder / f"prodisc-{id}.{piece}"
+
+
+class RetentionClock:
+    """Believes a step of the wall clock only once it has held for a day. It is handed the time.
+
+    Until then the time is somewhere between `earliest` and `latest`: stamp new things with the
+    latest and judge their age by the earliest.
+    """
+
+    def __init__(self, now: float, wall: float) -> None:
+        self._started_at = self._now = now
+        self._offset = wall - now
+        self._former: deque[tuple[float, float]] = deque()  # when each offset was given up
+
+    def observe(self, now: float, wall: float) -> None:
+        if not math.isclose(wall - now, self._offset, rel_tol=0, abs_tol=_SMALLEST_STEP_SECONDS):
+            self._former.append((now, self._offset))
+            self._offset = wall - now
+        self._now = now
+        while self._former and now - self._former[0][0] > DOUBT_SECONDS:
+            self._former.popleft()
+
+    @property
+    def earliest(self) -> float:
+        return self._now + min(self._offsets())
+
+    @property
+    def latest(self) -> float:
+        return self._now + max(self._offsets())
+
+    @property
+    def horizon(self) -> float:
+        """A stamp past this came from a wrong clock. A machine may boot into the past, so wait."""
+        return self.latest if self._now - self._started_at > DOUBT_SECONDS else math.inf
+
+    def _offsets(self) -> list[float]:
+        return [self._offset, *(offset for _, offset in self._former)]

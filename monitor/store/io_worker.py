@@ -15,19 +15,19 @@ COMPLAINT_SECONDS = 60.0
 
 
 class IOWorker:
-    """They are done one at a time, in order."""
+    """Tasks are done one at a time, in order."""
 
     def __init__(self) -> None:
-        self._worker = ThreadPoolExecutor(1, "chores")
+        self._worker = ThreadPoolExecutor(1, "io")
         self._failed_at = self._complained_at = -math.inf
 
     @property
     def failed_lately(self) -> bool:
         return time.monotonic() - self._failed_at < COMPLAINT_SECONDS
 
-    def add(self, what: str, chore: Callable[[], object]) -> None:
+    def add(self, what: str, task: Callable[[], object]) -> None:
         """`what` completes "cannot ..." in the log."""
-        self._worker.submit(self._do, what, chore)
+        self._worker.submit(self._do, what, task)
 
     def complain(self, what: str, why: object) -> None:
         self._failed_at = time.monotonic()
@@ -41,9 +41,9 @@ class IOWorker:
     def close(self) -> None:
         self._worker.shutdown()
 
-    def _do(self, what: str, chore: Callable[[], object]) -> None:
+    def _do(self, what: str, task: Callable[[], object]) -> None:
         try:
-            chore()
+            task()
         except (OSError, InputError, sqlite3.Error) as error:
             self.complain(what, error)
         except Exception:

@@ -9,10 +9,9 @@ from uuid import uuid4
 import numpy as np
 
 from monitor import messages
-from monitor.ingest.clock import unix_time
-from monitor.ingest.recorder import RECALL_SECONDS, Recorder
-from monitor.ingest.stills import jpeg
-from monitor.ingest.worker import QueuedSegment
+from monitor.ingest.clip_writer import RECALL_SECONDS, ClipWriter, jpeg
+from monitor.ingest.packets import unix_time
+from monitor.ingest.reconnect_loop import QueuedSegment
 from monitor.watcher.calm import CalmSampler
 from prodisc.detector.scoring import Score, Scorer
 from prodisc.features import SEGMENT_SECONDS, FeatureSpec, Floats
@@ -34,7 +33,7 @@ class AlertTracker:
         camera: str,
         scorer: Scorer,
         spec: FeatureSpec,
-        recorder: Recorder,
+        recorder: ClipWriter,
         send: messages.Send,
     ) -> None:
         self.scorer = scorer

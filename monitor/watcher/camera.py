@@ -7,13 +7,12 @@ from pathlib import Path
 
 from monitor import messages
 from monitor.health import STALL_SECONDS, Status
-from monitor.ingest.clock import unix_time
+from monitor.ingest.clip_writer import RECALL_SECONDS, ClipWriter, jpeg
 from monitor.ingest.file_source import FileSource
-from monitor.ingest.logins import Logins
-from monitor.ingest.recorder import RECALL_SECONDS, Recorder
+from monitor.ingest.packets import unix_time
+from monitor.ingest.reconnect_loop import CameraWorker, QueuedSegment
+from monitor.ingest.rtsp_lockout import LockoutGuard
 from monitor.ingest.rtsp_source import RtspSource
-from monitor.ingest.stills import jpeg
-from monitor.ingest.worker import QueuedSegment, Worker
 from monitor.quarantine import THREAD_PREFIX
 from monitor.watcher.alert_tracker import AlertTracker
 from monitor.watcher.scheduler import Scheduler
@@ -51,7 +50,7 @@ class Camera:
         added: messages.AddCamera,
         detector: Detector,
         backlog: Scheduler["Camera", QueuedSegment],
-        logins: Logins,
+        logins: LockoutGuard,
         send: messages.Send,
     ) -> None:
         self.name, self.settings = added.camera, added.settings
@@ -62,8 +61,8 @@ class Camera:
         self._unscorable = 0
         source, scorer = added.source, detector.scorer(added.settings, added.learnt)
         self._feed = FileSource(source) if isinstance(source, Path) else RtspSource(source, logins)
-        self._worker = Worker(self._feed, added.settings.ignore, self._submit)
-        self._recorder = Recorder(self.name, self._feed.tape, send)
+        self._worker = CameraWorker(self._feed, added.settings.ignore, self._submit)
+        self._recorder = ClipWriter(self.name, self._feed.packet_buffer, send)
         self.judge = AlertTracker(self.name, scorer, detector.model.rows, self._recorder, send)
 
     def start(self) -> None:

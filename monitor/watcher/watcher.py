@@ -8,9 +8,9 @@ import torch
 
 from monitor import messages
 from monitor.health import Status
-from monitor.ingest.logins import Logins
-from monitor.ingest.rtsp import configure_opencv
-from monitor.ingest.worker import QueuedSegment
+from monitor.ingest.reconnect_loop import QueuedSegment
+from monitor.ingest.rtsp_lockout import LockoutGuard
+from monitor.ingest.rtsp_source import configure_opencv
 from monitor.watcher.camera import Camera, Detector
 from monitor.watcher.scheduler import Scheduler
 from prodisc.detector.model import Model
@@ -44,7 +44,7 @@ class Watcher:
         self._cameras: dict[str, Camera] = {}
         self._unstarted: list[Camera] = []
         self._backlog: Scheduler[Camera, QueuedSegment] = Scheduler()
-        self._logins = Logins()
+        self._logins = LockoutGuard()
         self._reported_at = self._saved_at = self._catching_up_until = time.monotonic()
 
     def obey(self, commands: Sequence[messages.Command]) -> None:

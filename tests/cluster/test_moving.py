@@ -53,7 +53,7 @@ def test_an_event_that_the_next_watcher_sees_too_is_one_alert(site):
     next_event = site.new.open("gate")
     assert fates(site) == [(id, "calm"), (next_event, None)]
     assert site.hub.store.evidence.read(id, Piece.CLIP) == b"first"
-    assert len(site.hub.store.lessons.rows(id).times) == 4, "the onset's rows are kept"
+    assert len(site.hub.store.feedback.features(id).times) == 4, "the onset's rows are kept"
 
 
 @pytest.mark.parametrize(("score", "reason"), [(0.01, "calm"), (0.6, "watcher lost")])
@@ -79,7 +79,7 @@ def test_a_former_watcher_is_not_heard(site):
     site.old.say(messages.BaselineUpdate("gate", b"stale"))
     site.old.open("gate")
     assert (site.hub.camera("gate").scored_segments, fates(site)) == (scored, [])
-    assert site.hub.store.learnt.load("gate") is None
+    assert site.hub.store.baselines.load("gate") is None
 
 
 def test_a_verdict_reaches_the_alert_under_its_new_id(site):

@@ -1,6 +1,6 @@
 import pytest
 
-from monitor.notify import queue
+from monitor.notify import delivery
 from monitor.store import database
 from tests.hub.driving import Server, be_patient, dead_address
 
@@ -16,5 +16,5 @@ def server():
 @pytest.fixture(autouse=True)
 def _quick_retries_and_long_waits(monkeypatch):
     be_patient(monkeypatch)
-    monkeypatch.setattr(queue, "RETRY_SECONDS", (0.01, 0.05))
+    monkeypatch.setattr(delivery, "RETRY_SECONDS", (0.01, 0.05))
     monkeypatch.setattr(database, "RETRY_SECONDS", 0.05)

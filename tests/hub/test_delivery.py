@@ -11,8 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor import messages
-from monitor.notify import queue, web
-from monitor.notify import worker as lane
+from monitor.notify import delivery, webhooks
 from monitor.notify.sink import DeliveryError, RejectedError
 from monitor.store import Alert, Kind
 from tests.hub.driving import Driven, Server, cameras
@@ -73,13 +72,13 @@ def test_a_rejected_alert_holds_up_no_other_and_is_given_up_in_the_end(
         server.wait_for(2)
         assert server.told("id") == [(good,), (good,)]
         assert site.metric("notifications_total", "dropped", "webhook") == 0
-        monkeypatch.setattr(queue, "REJECTED_SECONDS", 0)
+        monkeypatch.setattr(delivery, "REJECTED_SECONDS", 0)
         site.wait_until_delivered()
         assert site.metric("notifications_total", "dropped", "webhook") == 2
 
 
 def test_a_silent_receiver_delays_no_other(tmp_path, server, monkeypatch):
-    monkeypatch.setattr(web, "TIMEOUT_SECONDS", None)
+    monkeypatch.setattr(webhooks, "TIMEOUT_SECONDS", None)
     silent = socket.create_server(("127.0.0.1", 0))
     notify = [{"webhook": f"http://127.0.0.1:{silent.getsockname()[1]}"}, *server.notify]
     with Driven(tmp_path, notify=notify) as site, silent:
@@ -118,13 +117,13 @@ def test_what_a_corrected_address_gets_during_the_reload_is_not_sent_again(
     tmp_path, server, monkeypatch
 ):
     with Server(lambda _: DOWN) as wrong, Driven(tmp_path, notify=wrong.notify) as site:
-        redirect = lane.DeliveryWorker.redirect
+        redirect = delivery.DeliveryWorker.redirect
 
         def redirect_and_stall(*arguments):
             redirect(*arguments)
             site.wait_until_delivered()
 
-        monkeypatch.setattr(lane.DeliveryWorker, "redirect", redirect_and_stall)
+        monkeypatch.setattr(delivery.DeliveryWorker, "redirect", redirect_and_stall)
         site.end(site.open())
         site.reload(notify=server.notify)
     with Driven(tmp_path, notify=server.notify):
@@ -147,12 +146,12 @@ def test_a_removed_receivers_backlog_goes_to_nobody_else(tmp_path, server, caplo
 
 
 def test_a_full_outbox_keeps_the_newest(tmp_path, server, monkeypatch):
-    monkeypatch.setattr(lane, "MAX_WAITING", 4)
+    monkeypatch.setattr(delivery, "MAX_WAITING", 4)
     with Server(lambda _: DOWN) as dead, Driven(tmp_path, notify=dead.notify) as site:
         ids = [site.end(site.open()) for _ in range(5)]
         assert site.metric("notifications_total", "dropped", "webhook") == 6
         tries = site.metric("notifications_total", "retried", "webhook")
-        # A dropped message that is still in the lane's hands could reach the new address.
+        # A dropped message that is still in the worker's hands could reach the new address.
         wait_for(lambda: site.metric("notifications_total", "retried", "webhook") > tries)
         site.reload(notify=server.notify)
         site.wait_until_delivered()
@@ -171,28 +170,33 @@ def test_retry_after_is_read_and_bounded(header, seconds):
         httpx.Client() as client,
         pytest.raises(DeliveryError) as error,
     ):
-        web.request(client, "POST", busy.url)
-    waiting, letter = queue.Queue(), queue.Notification(Alert("gate", Kind.ANOMALY, 0), 0)
-    waiting.add(letter)
-    waiting.failed(letter, error.value, now=0)
+        webhooks.request(client, "POST", busy.url)
+    waiting, notification = (
+        delivery.RetryQueue(),
+        delivery.Notification(Alert("gate", Kind.ANOMALY, 0), 0),
+    )
+    waiting.add(notification)
+    waiting.failed(notification, error.value, now=0)
     assert waiting.next()[1] == pytest.approx(seconds, abs=20)
 
 
 @given(st.lists(st.sampled_from(["open", "end", "sent", "down", "rejected"]), max_size=60))
-def test_whatever_fails_every_letter_is_sent_once_and_an_end_never_before_its_start(events):
-    waiting, opened, added, sent = queue.Queue(), [], [], []
+def test_whatever_fails_every_notification_is_sent_once_and_an_end_never_before_its_start(events):
+    waiting, opened, added, sent = delivery.RetryQueue(), [], [], []
     for now, event in enumerate([*events, *["sent"] * len(events)]):
-        letter, _ = waiting.next()
+        notification, _ = waiting.next()
         if event == "open" or (event == "end" and opened):
             id = str(now) if event == "open" else opened.pop(0)
             opened += [id] * (event == "open")
             added.append((id, event))
-            waiting.add(queue.Notification(Alert("gate", Kind.ANOMALY, 0, event, id=id), now))
-        elif letter and event == "sent":
-            sent.append((letter.alert.id, letter.alert.description))
-            waiting.remove(letter)
-        elif letter and event != "end":
-            waiting.failed(letter, (DeliveryError if event == "down" else RejectedError)(""), now)
+            waiting.add(delivery.Notification(Alert("gate", Kind.ANOMALY, 0, event, id=id), now))
+        elif notification and event == "sent":
+            sent.append((notification.alert.id, notification.alert.description))
+            waiting.remove(notification)
+        elif notification and event != "end":
+            waiting.failed(
+                notification, (DeliveryError if event == "down" else RejectedError)(""), now
+            )
     assert sorted(sent, key=lambda each: each[0]) == sorted(added, key=lambda each: each[0])
     assert not waiting
 

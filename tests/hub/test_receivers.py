@@ -11,9 +11,8 @@ import pytest
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from monitor.notify import web
-from monitor.notify import worker as lane
-from monitor.notify.home_assistant import slug
+from monitor.notify import delivery, webhooks
+from monitor.notify.mqtt import slug
 from tests.hub.driving import JPEG, Driven, Server, cameras
 from tests.service.rig import Process, free_port, monitor_command, program, wait_for, write_config
 
@@ -37,7 +36,7 @@ class Alertmanager(Process):
             program("prometheus-alertmanager"),
             f"--config.file={path}",
             f"--storage.path={folder / 'am'}",
-            "--web.listen-address=127.0.0.1:0",
+            "--webhooks.listen-address=127.0.0.1:0",
             "--cluster.listen-address=",
         ]
         super().__init__(command, folder / "am.log")
@@ -97,7 +96,7 @@ def test_alertmanager_notifies_even_of_an_alert_shorter_than_its_group_wait(
             assert "a fire" in told["annotations"]["description"]
 
             site.wait_until_delivered()
-            monkeypatch.setattr(web, "SHORTEST_FIRING_SECONDS", 0)
+            monkeypatch.setattr(webhooks, "SHORTEST_FIRING_SECONDS", 0)
             long = site.open()
             server.wait_for(2)
             site.end(long)
@@ -108,7 +107,7 @@ def test_alertmanager_notifies_even_of_an_alert_shorter_than_its_group_wait(
 def test_an_open_alert_is_repeated_to_an_alertmanager_that_would_forget_it(
     tmp_path, server, monkeypatch
 ):
-    monkeypatch.setattr(lane, "REFRESH_SECONDS", 0.1)
+    monkeypatch.setattr(delivery, "REFRESH_SECONDS", 0.1)
     with (
         Alertmanager(tmp_path, server.url) as manager,
         Driven(tmp_path, time.time(), notify=[{"alertmanager": f"{manager.url}/"}]) as site,

@@ -37,7 +37,7 @@ def test_of_two_verdicts_at_once_the_camera_learns_the_one_that_stands(tmp_path,
             colleague.start()
             colleague.join(0.2)  # Time to overtake, if it can.
 
-        monkeypatch.setattr(site.store.lessons, "rows", slow_rows)
+        monkeypatch.setattr(site.store.feedback, "rows", slow_rows)
         site.hub.judge(id, Verdict.FALSE)
         colleague.join()
         assert site.store.alerts.get(id).verdict is Verdict.REAL

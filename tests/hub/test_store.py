@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from monitor import messages
-from monitor.store import Kind, Piece, Verdict, alerts, schema
+from monitor.store import Kind, Piece, Verdict, alerts_db
 from monitor.store.database import Database
 from prodisc.errors import InputError
 from tests.hub.driving import DAY, FRIDAY, HOUR, JPEG, Driven, cameras
@@ -37,7 +37,7 @@ def test_alerts_are_filtered_and_paged_newest_first(tmp_path):
 
 
 def test_the_oldest_alerts_make_room_with_their_curves(tmp_path, monkeypatch):
-    monkeypatch.setattr(alerts, "MAX_ALERTS", 3)
+    monkeypatch.setattr(alerts_db, "MAX_ALERTS", 3)
     with Driven(tmp_path) as site:
         ids = [site.end(site.open()) for _ in range(5)]
         assert [alert.id for alert in site.stored()] == ids[2:]
@@ -154,7 +154,10 @@ def scribble(path):
         (lambda path: path.write_bytes(b"holiday plans" * 99), "damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:6000]), "damaged"),
         (scribble, "damaged"),
-        (lambda path: execute(path, f"PRAGMA user_version = {len(schema.ALERTS) + 1}"), "newer"),
+        (
+            lambda path: execute(path, f"PRAGMA user_version = {len(alerts_db.MIGRATIONS) + 1}"),
+            "newer",
+        ),
         (lambda path: execute(path, "PRAGMA application_id = 0"), "another program"),
     ],
     ids=["no database", "cut short", "scribbled on", "newer", "foreign"],

@@ -9,17 +9,17 @@ import time
 from base64 import b64decode
 from contextlib import contextmanager, suppress
 
-from monitor.ingest import rtsp
+from monitor.ingest import rtsp_source
 from monitor.ingest.file_source import FileSource
-from monitor.ingest.logins import Logins
+from monitor.ingest.reconnect_loop import CameraWorker
+from monitor.ingest.rtsp_lockout import LockoutGuard
 from monitor.ingest.rtsp_source import RtspSource
-from monitor.ingest.worker import Worker
 from tests.service.rig import wait_for
 
 
 class Camera:
-    def __init__(self, feed):
-        self.feed, self.segments = feed, []
+    def __init__(self, source):
+        self.source, self.segments = source, []
 
     def take(self, cut):
         self.segments.append(cut.segment)
@@ -27,7 +27,7 @@ class Camera:
 
     @property
     def status(self):
-        return self.feed.health.status(time.monotonic())
+        return self.source.health.status(time.monotonic())
 
     def wait_for_status(self, status):
         wait_for(lambda: self.status is status, lambda: f"{status}, not {self.status}")
@@ -39,13 +39,13 @@ class Camera:
 
 
 @contextmanager
-def watching(source, logins=None, ignore=(), connect=rtsp.RtspStream):
-    rtsp.configure_opencv()
+def watching(source, logins=None, ignore=(), connect=rtsp_source.RtspStream):
+    rtsp_source.configure_opencv()
     is_live = isinstance(source, str)
     camera = Camera(
-        RtspSource(source, logins or Logins(), connect) if is_live else FileSource(source)
+        RtspSource(source, logins or LockoutGuard(), connect) if is_live else FileSource(source)
     )
-    camera.worker = Worker(camera.feed, ignore, camera.take)
+    camera.worker = CameraWorker(camera.source, ignore, camera.take)
     camera.worker.start("camera")
     try:
         yield camera

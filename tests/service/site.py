@@ -5,8 +5,8 @@ import time
 from collections import defaultdict
 from contextlib import closing, contextmanager
 
-from monitor.store import schema
-from monitor.store.alerts import Alerts
+from monitor.store import alerts_db
+from monitor.store.alerts_db import Alerts
 from monitor.store.database import Database
 from tests.service.rig import H264, MediaMtx, Receiver, wait_for
 
@@ -50,7 +50,9 @@ class Site:
         wait_for(lambda: self._up() == self.videos.keys(), lambda: self.monitor.log[-3000:], 180)
 
     def stored_alerts(self):
-        with closing(Database(self._folder / "prodisc-data/alerts.db", schema.ALERTS)) as database:
+        with closing(
+            Database(self._folder / "prodisc-data/alerts.db", alerts_db.MIGRATIONS)
+        ) as database:
             return Alerts(database).find(limit=100_000)
 
     def stop_publisher(self):

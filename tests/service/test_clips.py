@@ -13,13 +13,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.ingest import packet_buffer as tape
-from monitor.ingest.clips import mux
-from monitor.ingest.clock import unix_time
+from monitor.ingest import packet_buffer
+from monitor.ingest.clip_writer import ClipWriter, jpeg, mux
 from monitor.ingest.packet_buffer import PacketBuffer
-from monitor.ingest.packets import Coding, Packet
-from monitor.ingest.recorder import Recorder
-from monitor.ingest.stills import jpeg
+from monitor.ingest.packets import Coding, Packet, unix_time
 from monitor.web.playable import as_h264
 from prodisc.errors import InputError
 from prodisc.video.reading import read_frames
@@ -39,7 +36,9 @@ def play(mp4):
 
 def recall(camera):
     clips, latest = [], camera.worker.latest
-    Recorder("gate", camera.feed.tape, clips.append).recall("id", latest.received, latest.frame)
+    ClipWriter("gate", camera.source.packet_buffer, clips.append).recall(
+        "id", latest.received, latest.frame
+    )
     return clips[0]
 
 
@@ -119,18 +118,20 @@ def test_a_clip_starts_at_the_keyframe_before_the_time_asked_for():
     assert span(recorded(100, 4).cut(start=79, moment=89, end=95)) == (76, 95)
 
 
-def test_the_tape_stays_bounded_however_rare_the_keyframes(monkeypatch):
+def test_the_packet_buffer_stays_bounded_however_rare_the_keyframes(monkeypatch):
     assert span(recorded(1000, 30).cut(0, 999, 999)) == (960, 999)
-    monkeypatch.setattr(tape, "MAX_BYTES", 50_000)
+    monkeypatch.setattr(packet_buffer, "MAX_BYTES", 50_000)
     assert span(recorded(1000, 30, size=2000).cut(0, 999, 999)) == (990, 999)
     assert recorded(1000, 5000).cut(0, 999, 999) is None
 
 
-def test_a_bit_rate_that_overflows_the_tape_gives_a_shorter_clip(recording, monkeypatch):
+def test_a_bit_rate_that_overflows_the_packet_buffer_gives_a_shorter_clip(recording, monkeypatch):
     packets, frame = recording
-    monkeypatch.setattr(tape, "MAX_BYTES", 6 * sum(len(each.data) + 200 for each in packets))
+    monkeypatch.setattr(
+        packet_buffer, "MAX_BYTES", 6 * sum(len(each.data) + 200 for each in packets)
+    )
     reel, coding, clips = PacketBuffer(), Coding("h264"), []
-    recorder = Recorder("gate", reel, clips.append)
+    recorder = ClipWriter("gate", reel, clips.append)
     for count in range(600):
         now = count / 10
         reel.record(coding, replace(packets[count % 20], received=now))

@@ -12,10 +12,9 @@ import psutil
 import pytest
 
 from monitor.health import Status
-from monitor.ingest import decoding, rtsp
-from monitor.ingest import rtsp_source as rtsp_feed
-from monitor.ingest.logins import Logins
+from monitor.ingest import decoding, rtsp_source
 from monitor.ingest.packets import Coding
+from monitor.ingest.rtsp_lockout import LockoutGuard
 from prodisc.errors import InputError
 from prodisc.video.reading import read_frames
 from tests.service import rig
@@ -45,7 +44,7 @@ def test_every_codec_and_rate_gives_whole_pictures_after_a_late_join(server, tmp
         for camera in [stack.enter_context(watching(server.url(name))) for name in kinds]:
             camera.next_segments(max(0, 4 - len(camera.segments)))
             assert_whole_and_steady(camera.segments[:4])
-            assert not camera.feed.losses.collect()
+            assert not camera.source.losses.collect()
 
 
 def test_after_a_change_of_size_the_segments_go_on_and_the_mask_still_fits(server, tmp_path):
@@ -73,7 +72,7 @@ def test_a_rare_keyframe_is_awaited_without_reconnecting(server, tmp_path):
     with watching(server.url("cam")) as camera:
         camera.wait_for_status(Status.WAITING)
         assert_whole_and_steady(camera.next_segments(2))
-        assert not camera.feed.losses.collect()
+        assert not camera.source.losses.collect()
 
 
 def test_damaged_frames_are_counted_and_not_cut(server, pattern):
@@ -82,7 +81,7 @@ def test_damaged_frames_are_counted_and_not_cut(server, pattern):
         damaged = []
         wait_for(
             lambda: (
-                damaged.append(camera.feed.losses.collect().get("damaged_frames", 0))
+                damaged.append(camera.source.losses.collect().get("damaged_frames", 0))
                 or sum(damaged) >= 15
             )
         )
@@ -92,7 +91,7 @@ def test_damaged_frames_are_counted_and_not_cut(server, pattern):
 def test_stamps_that_jump_and_wrap_leave_the_segments_steady(server, pattern):
     """Injected at the reader's interface, since MediaMTX smooths such stamps away."""
 
-    class Jumping(rtsp.RtspStream):
+    class Jumping(rtsp_source.RtspStream):
         def packets(self):
             shifts = (0, 3600, -5, -(2**32) / 90_000)
             for count, packet in enumerate(super().packets()):
@@ -105,23 +104,23 @@ def test_stamps_that_jump_and_wrap_leave_the_segments_steady(server, pattern):
 
 def test_a_connection_that_gives_no_pictures_is_made_anew(server, pattern, monkeypatch):
     """Injected at the reader's interface: the first connection names another codec."""
-    monkeypatch.setattr(rtsp_feed, "NO_PICTURE_SECONDS", 3)
+    monkeypatch.setattr(rtsp_source, "NO_PICTURE_SECONDS", 3)
     wrong = [Coding("hevc")]
 
     def connect(url):
-        stream = rtsp.RtspStream(url)
+        stream = rtsp_source.RtspStream(url)
         stream.coding = wrong.pop() if wrong else stream.coding
         return stream
 
     server.publish("cam", pattern)
     with watching(server.url("cam"), connect=connect) as camera:
         assert_whole_and_steady(camera.next_segments(2))
-        assert camera.feed.losses.collect()["reconnects"]
+        assert camera.source.losses.collect()["reconnects"]
 
 
 def test_a_camera_says_why_it_is_blind_and_comes_back(tmp_path, pattern, monkeypatch):
-    monkeypatch.setattr(rtsp, "READ_TIMEOUT_SECONDS", 1)
-    monkeypatch.setattr(rtsp, "OPEN_TIMEOUT_SECONDS", 2)
+    monkeypatch.setattr(rtsp_source, "READ_TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(rtsp_source, "OPEN_TIMEOUT_SECONDS", 2)
     port = free_port()
     with watching(f"rtsp://127.0.0.1:{port}/cam") as camera:
         camera.wait_for_status(Status.UNREACHABLE)
@@ -135,7 +134,7 @@ def test_a_camera_says_why_it_is_blind_and_comes_back(tmp_path, pattern, monkeyp
             server.process.send_signal(signal.SIGCONT)
             after = camera.next_segments(1)
     assert after[0].start - before[0].end >= 1, "an outage is a gap, and is not filled in"
-    assert camera.feed.losses.collect()["reconnects"] >= 3
+    assert camera.source.losses.collect()["reconnects"] >= 3
 
 
 def test_silent_cameras_do_not_hold_up_a_healthy_one(server, pattern):
@@ -168,18 +167,18 @@ def test_removing_fifty_cameras_leaks_no_thread_or_descriptor(server, pattern):
 
 
 def test_slow_decoding_skips_ahead_and_counts_what_it_dropped(server, pattern, monkeypatch):
-    monkeypatch.setattr(rtsp_feed, "MAX_DELAY_SECONDS", 0.5)
+    monkeypatch.setattr(rtsp_source, "MAX_DELAY_SECONDS", 0.5)
     server.publish("cam", pattern)
-    rtsp.configure_opencv()
-    feed = rtsp_feed.RtspSource(server.url("cam"), Logins())
-    pictures = feed.pictures()
+    rtsp_source.configure_opencv()
+    source = rtsp_source.RtspSource(server.url("cam"), LockoutGuard())
+    pictures = source.pictures()
     first = next(pictures)
     time.sleep(2)
     second = next(pictures)
     pictures.close()
     assert second.after_gap
     assert second.time - first.time >= 1.4
-    assert feed.losses.collect()["dropped_segments"] >= 2
+    assert source.losses.collect()["dropped_segments"] >= 2
 
 
 def test_a_camera_that_gets_no_core_is_overloaded_until_it_does(server, pattern, monkeypatch):
@@ -191,7 +190,7 @@ def test_a_camera_that_gets_no_core_is_overloaded_until_it_does(server, pattern,
         assert not camera.segments
         cores.release()
         assert_whole_and_steady(camera.next_segments(3)[1:])
-        assert camera.feed.losses.collect()["dropped_segments"]
+        assert camera.source.losses.collect()["dropped_segments"]
 
 
 def test_a_picture_past_the_limit_is_refused_by_that_name(server, tmp_path):

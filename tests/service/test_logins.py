@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from monitor.config.addresses import stream_address
 from monitor.health import Status
-from monitor.ingest.logins import TURN_SECONDS, Login, Logins, Turn
+from monitor.ingest.rtsp_lockout import TRIAL_SECONDS, CameraLogin, LockoutGuard, Permission
 from tests.service.cameras import Recorder, watching
 from tests.service.rig import PATIENCE, MediaMtx
 
@@ -17,7 +17,7 @@ PASSWORD = "MARKED @#%41/"
 
 
 def channels(count, password="MARKED"):
-    return [Login(f"rtsp://u:{password}@nvr/{number}") for number in range(count)]
+    return [CameraLogin(f"rtsp://u:{password}@nvr/{number}") for number in range(count)]
 
 
 def test_an_awkward_password_works_from_its_field_and_encoded_in_the_url(tmp_path, pattern, capfd):
@@ -36,7 +36,7 @@ def test_an_awkward_password_works_from_its_field_and_encoded_in_the_url(tmp_pat
 def test_a_wrong_password_is_tried_once_and_a_new_one_at_once(server, pattern, monkeypatch):
     """The right one has a colon, which MediaMTX itself cannot take, and a silent first channel."""
     server.publish("cam", pattern)
-    logins = Logins()
+    logins = LockoutGuard()
     with Recorder(server, "u:a:b+c") as recorder, ExitStack() as stack:
 
         def watch(name, password):
@@ -44,7 +44,7 @@ def test_a_wrong_password_is_tried_once_and_a_new_one_at_once(server, pattern, m
             return stack.enter_context(watching(url, logins))
 
         with monkeypatch.context() as patch:  # A slow try must not pass for a silent one.
-            patch.setattr("monitor.ingest.logins.TURN_SECONDS", PATIENCE)
+            patch.setattr("monitor.ingest.rtsp_lockout.TRIAL_SECONDS", PATIENCE)
             for camera in [watch(f"cam?channel={number}", "wrong") for number in range(8)]:
                 camera.wait_for_status(Status.LOGIN_REFUSED)
         silent = watch("silent", "a:b+c")
@@ -55,26 +55,29 @@ def test_a_wrong_password_is_tried_once_and_a_new_one_at_once(server, pattern, m
 
 
 def test_a_silent_channel_loses_its_turn_and_one_success_frees_all():
-    logins, (silent, second, third) = Logins(), channels(3)
+    logins, (silent, second, third) = LockoutGuard(), channels(3)
     assert [logins.ask(each, 0) for each in (silent, second, third)] == [
-        Turn.TRIAL,
-        Turn.WAIT,
-        Turn.WAIT,
+        Permission.TRIAL,
+        Permission.WAIT,
+        Permission.WAIT,
     ]
-    assert [logins.ask(each, TURN_SECONDS) for each in (third, second)] == [Turn.WAIT, Turn.TRIAL]
+    assert [logins.ask(each, TRIAL_SECONDS) for each in (third, second)] == [
+        Permission.WAIT,
+        Permission.TRIAL,
+    ]
     logins.opened(second)
     logins.leave(second)
-    assert logins.ask(third, TURN_SECONDS) is Turn.PROVEN
+    assert logins.ask(third, TRIAL_SECONDS) is Permission.PROVEN
     logins.leave(third)
     logins.closed(second)
-    assert [logins.ask(each, 9) for each in (second, third)] == [Turn.TRIAL, Turn.WAIT]
+    assert [logins.ask(each, 9) for each in (second, third)] == [Permission.TRIAL, Permission.WAIT]
 
 
 def test_a_refused_login_waits_minutes_and_never_gives_up():
-    logins, cameras, tries = Logins(), channels(4), []
+    logins, cameras, tries = LockoutGuard(), channels(4), []
     for now in range(0, 7200, 5):
         for login in cameras:
-            if logins.ask(login, now) is Turn.TRIAL:
+            if logins.ask(login, now) is Permission.TRIAL:
                 tries.append(now)
                 logins.refused(login, now)
                 logins.leave(login)
@@ -82,46 +85,55 @@ def test_a_refused_login_waits_minutes_and_never_gives_up():
 
 
 def test_a_channel_that_is_barred_does_not_keep_the_others_out():
-    logins, (barred, allowed) = Logins(), channels(2)
+    logins, (barred, allowed) = LockoutGuard(), channels(2)
     logins.refused(barred, 0)
-    assert [logins.ask(each, 300) for each in (barred, allowed)] == [Turn.REFUSED, Turn.TRIAL]
+    assert [logins.ask(each, 300) for each in (barred, allowed)] == [
+        Permission.REFUSED,
+        Permission.TRIAL,
+    ]
     logins.opened(allowed)
     logins.refused(barred, 310)
-    assert [logins.ask(each, 311) for each in (barred, allowed)] == [Turn.REFUSED, Turn.PROVEN]
+    assert [logins.ask(each, 311) for each in (barred, allowed)] == [
+        Permission.REFUSED,
+        Permission.PROVEN,
+    ]
     logins.closed(allowed)  # The recorder restarts.
-    assert [logins.ask(each, 312) for each in (barred, allowed)] == [Turn.REFUSED, Turn.TRIAL]
+    assert [logins.ask(each, 312) for each in (barred, allowed)] == [
+        Permission.REFUSED,
+        Permission.TRIAL,
+    ]
 
 
 def test_a_password_in_the_path_is_shared_too():
-    first, second = (Login(f"rtsp://nvr/user=u&password=x&channel={n}") for n in (1, 2))
-    logins = Logins()
-    assert [logins.ask(first, 0), logins.ask(second, 0)] == [Turn.TRIAL, Turn.WAIT]
+    first, second = (CameraLogin(f"rtsp://nvr/user=u&password=x&channel={n}") for n in (1, 2))
+    logins = LockoutGuard()
+    assert [logins.ask(first, 0), logins.ask(second, 0)] == [Permission.TRIAL, Permission.WAIT]
 
 
 @pytest.mark.parametrize("clock_step", [0, -1e8])
 def test_a_refusal_outlasts_a_restart_and_holds_no_password(clock_step):
-    before, after, (login, sibling) = Logins(), Logins(), channels(2)
+    before, after, (login, sibling) = LockoutGuard(), LockoutGuard(), channels(2)
     before.refused(login, 50)
     saved = before.save(50, unix_now=1e9)
     after.restore(saved, 0, unix_now=1e9 + 100 + clock_step)
     assert b"MARKED" not in saved
-    assert after.ask(sibling, 190) is Turn.REFUSED
-    assert after.ask(channels(1, "changed")[0], 0) is Turn.TRIAL
-    assert after.ask(sibling, 311) is Turn.TRIAL
+    assert after.ask(sibling, 190) is Permission.REFUSED
+    assert after.ask(channels(1, "changed")[0], 0) is Permission.TRIAL
+    assert after.ask(sibling, 311) is Permission.TRIAL
 
 
 @pytest.mark.parametrize("data", [b"", b"\xff", b"[]", b'{"format_version": 1, "refusals": [[1]]}'])
 def test_a_damaged_record_holds_nobody_up(data):
-    logins = Logins()
+    logins = LockoutGuard()
     logins.restore(data, 0, 0)
-    assert logins.ask(channels(1)[0], 0) is Turn.TRIAL
+    assert logins.ask(channels(1)[0], 0) is Permission.TRIAL
 
 
 @given(st.lists(st.tuples(st.integers(0, 4), st.floats(0, 2))))
 def test_unanswered_trials_never_come_closer_than_a_turn(asks):
-    logins, cameras, now, last = Logins(), channels(5), 0, -TURN_SECONDS
+    logins, cameras, now, last = LockoutGuard(), channels(5), 0, -TRIAL_SECONDS
     for number, wait in asks:
         now += wait
-        if logins.ask(cameras[number], now) is Turn.TRIAL:
-            assert now >= last + TURN_SECONDS
+        if logins.ask(cameras[number], now) is Permission.TRIAL:
+            assert now >= last + TRIAL_SECONDS
             last = now

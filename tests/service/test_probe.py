@@ -3,9 +3,7 @@ import subprocess
 
 import pytest
 
-from monitor.probe import _verdict
-from monitor.probe.load import Load
-from monitor.probe.visit import Visit
+from monitor.probe import Load, ProbeResult, _conclusion
 from tests.hub.driving import dead_address
 from tests.service import rig
 
@@ -44,7 +42,9 @@ def test_the_probe_describes_each_camera_or_says_why_not(tmp_path, server, recor
 
 
 def test_too_many_cameras_are_told_which_to_move_to_substreams():
-    visits = {f"cam{n}": Visit(width=640, height=360) for n in range(9)}
-    said = _verdict(Load("cpu", 2, 0.9, 2, 4), visits | {"big": Visit(width=1920, height=1080)})
+    results = {f"cam{n}": ProbeResult(width=640, height=360) for n in range(9)}
+    said = _conclusion(
+        Load("cpu", 2, 0.9, 2, 4), results | {"big": ProbeResult(width=1920, height=1080)}
+    )
     assert "room for about 4 like these" in said
     assert "Use the substreams of big:" in said

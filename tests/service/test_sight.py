@@ -1,13 +1,13 @@
-"""Frozen and covered cameras. Encoded video is injected at the feed's interface, to run quickly."""
+"""Frozen and covered cameras. Encoded video is injected as a source, to run quickly."""
 
 import av
 import numpy as np
 import pytest
 
 from monitor.health import Status
+from monitor.ingest.reconnect_loop import CameraWorker
 from monitor.ingest.source import Picture, Source
 from monitor.ingest.tamper import TamperDetector
-from monitor.ingest.worker import Worker
 from prodisc.video.reading import read_frames
 from prodisc.video.segments import Segmenter
 from tests.service.rig import make_video, wait_for
@@ -37,10 +37,10 @@ class Replay(Source):
 
 
 def watch(video, ignore=()):
-    feed, cuts = Replay(video), []
-    Worker(feed, ignore, cuts.append).start("camera")
-    wait_for(lambda: feed.has_ended)
-    return feed.statuses, [cut.segment.start for cut in cuts]
+    source, cuts = Replay(video), []
+    CameraWorker(source, ignore, cuts.append).start("camera")
+    wait_for(lambda: source.has_ended)
+    return source.statuses, [cut.segment.start for cut in cuts]
 
 
 @pytest.fixture
@@ -70,13 +70,13 @@ def test_a_repeated_frame_is_frozen_until_it_moves_again(room, pattern, tmp_path
 )
 def test_keyframes_that_come_back_keep_a_camera_frozen_but_never_freeze_it(versions, fault):
     scene = np.kron(np.eye(4, dtype=np.uint8) * 200, np.ones((16, 16), np.uint8))
-    sight = TamperDetector()
+    detector = TamperDetector()
     for index, version in enumerate(versions):
         scene[0, 0] = version
         frame = av.VideoFrame.from_ndarray(scene, "gray")
-        sight.keyframe(2 * index, frame)
+        detector.keyframe(2 * index, frame)
     [segment] = Segmenter().cut_all([(2 * len(versions), frame)])
-    assert sight.fault(segment) is fault
+    assert detector.fault(segment) is fault
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from monitor.backoff import Backoff
 from monitor.health import CameraHealth, Status
-from monitor.ingest.clock import MAX_DRIFT_SECONDS, StreamClock
+from monitor.ingest.packets import MAX_DRIFT_SECONDS, StreamClock
 from monitor.quarantine import QUARANTINE_SECONDS, Record
 from monitor.watcher.calm import MARGIN_SECONDS, CalmSampler
 from monitor.watcher.scheduler import MAX_WAITING, Scheduler

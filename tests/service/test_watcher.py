@@ -9,8 +9,8 @@ import pytest
 
 from monitor import messages
 from monitor.health import Status
+from monitor.ingest import clip_writer, reconnect_loop
 from monitor.ingest import file_source as file_feed
-from monitor.ingest import recorder, worker
 from monitor.watcher import camera, watcher
 from monitor.watcher import scheduler as backlog
 from monitor.watcher.watcher import Watcher
@@ -148,8 +148,8 @@ def test_segments_dropped_for_a_slow_reload_are_not_called_overload(driven, patt
 
 
 def test_evidence_comes_with_an_alert_and_on_request(driven, server, pattern, monkeypatch):
-    monkeypatch.setattr(recorder, "BEFORE_SECONDS", 1)
-    monkeypatch.setattr(recorder, "LONGEST_AFTER_SECONDS", 3)
+    monkeypatch.setattr(clip_writer, "BEFORE_SECONDS", 1)
+    monkeypatch.setattr(clip_writer, "LONGEST_AFTER_SECONDS", 3)
     server.publish("gate", pattern)
     driven.obey(messages.AddCamera("gate", server.url("gate"), NEVER))
     driven.run_until(messages.Scored, "gate", 4)
@@ -204,7 +204,7 @@ def test_a_nan_gives_no_score_and_ends_no_alert(driven, pattern, monkeypatch):
 def test_a_decoder_that_hangs_is_blamed_on_its_camera(driven, pattern, monkeypatch):
     """Injected at the reader's interface."""
     freed = threading.Event()
-    monkeypatch.setattr(worker, "STUCK_SECONDS", 0.5)
+    monkeypatch.setattr(reconnect_loop, "STUCK_SECONDS", 0.5)
     monkeypatch.setattr(file_feed.FileSource, "pictures", lambda _: freed.wait() and [])
     driven.obey(messages.AddCamera("gate", pattern, ALWAYS))
     with pytest.raises(camera.CameraFaultError, match="camera gate: its reader or decoder has"):

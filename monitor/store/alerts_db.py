@@ -1,5 +1,6 @@
-"""The stored alerts and their score curves."""
+"""`alerts.db`: the alerts, their score curves, and the notifications that are yet to be sent."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Literal
 
@@ -11,6 +12,40 @@ from monitor.store.database import Database, Statement
 from prodisc.features import Floats
 
 MAX_ALERTS = 250_000
+
+# Oldest first. To change the schema add a script; never edit one.
+MIGRATIONS = (
+    """
+    CREATE TABLE alerts (
+        seq INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        record TEXT NOT NULL,  -- JSON, from which the next columns are copied for searching
+        camera TEXT AS (json_extract(record, '$.camera')) STORED,
+        kind TEXT AS (json_extract(record, '$.kind')) STORED,
+        started_at REAL AS (json_extract(record, '$.started_at')) STORED,
+        ended_at REAL AS (json_extract(record, '$.ended_at')) STORED,
+        verdict TEXT AS (json_extract(record, '$.verdict')) STORED
+    );
+    CREATE INDEX alerts_by_camera ON alerts (camera);
+    CREATE INDEX alerts_by_start ON alerts (started_at);
+    CREATE INDEX alerts_by_verdict ON alerts (verdict, kind);
+    CREATE INDEX alerts_open ON alerts (seq) WHERE ended_at IS NULL;
+
+    CREATE TABLE curves (id TEXT PRIMARY KEY, points BLOB NOT NULL);
+    CREATE TRIGGER curve_goes_too AFTER DELETE ON alerts BEGIN
+        DELETE FROM curves WHERE id = old.id;
+    END;
+
+    CREATE TABLE receivers (key TEXT PRIMARY KEY, name TEXT NOT NULL);
+    CREATE TABLE outbox (
+        receiver TEXT NOT NULL,
+        id TEXT NOT NULL,
+        state TEXT NOT NULL,
+        record TEXT NOT NULL,
+        UNIQUE (receiver, id, state)
+    )
+    """,
+)
 
 Curve = tuple[NDArray[np.float64], Floats]  # Unix times and scores
 
@@ -84,3 +119,43 @@ class Alerts:
             f"SELECT seq, record FROM alerts WHERE {condition}", *parameters
         )
         return [replace(Alert.from_json(record), seq=seq) for seq, record in found]
+
+
+class StoredOutbox:
+    """A receiver is stored by key, never by URL."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.wait = database.wait
+
+    def receivers(self) -> dict[str, str]:
+        """The name of each key, as last set."""
+        return dict(self._database.read("SELECT key, name FROM receivers"))
+
+    def rekey(self, old: str, new: str) -> None:
+        """A receiver whose address was corrected keeps its messages."""
+        self._database.write(
+            ("UPDATE OR IGNORE outbox SET receiver = ?2 WHERE receiver = ?1", (old, new)),
+            ("UPDATE OR IGNORE receivers SET key = ?2 WHERE key = ?1", (old, new)),
+        )
+
+    def set_receivers(self, names: Mapping[str, str]) -> None:
+        """The messages of any other key are dropped."""
+        self._database.write(
+            ("DELETE FROM receivers", ()),
+            *(("INSERT INTO receivers VALUES (?, ?)", pair) for pair in names.items()),
+            ("DELETE FROM outbox WHERE receiver NOT IN (SELECT key FROM receivers)", ()),
+        )
+
+    def waiting(self, key: str) -> list[Alert]:
+        query = "SELECT record FROM outbox WHERE receiver = ? ORDER BY rowid"
+        return [Alert.from_json(record) for [record] in self._database.read(query, key)]
+
+    def adding(self, keys: Iterable[str], alert: Alert) -> list[Statement]:
+        """The writes to make along with the alert's own, so that a crash keeps both or neither."""
+        row = alert.id, alert.state, alert.to_json()
+        return [("REPLACE INTO outbox VALUES (?, ?, ?, ?)", (key, *row)) for key in keys]
+
+    def remove(self, key: str, alert: Alert) -> int:
+        query = "DELETE FROM outbox WHERE receiver = ? AND id = ? AND state = ?"
+        return self._database.write((query, (key, alert.id, alert.state)))

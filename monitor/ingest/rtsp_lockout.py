@@ -1,4 +1,4 @@
-"""Whose turn it is to log in, so that a wrong password cannot lock a recorder's account."""
+"""Paces connections to cameras, so that a wrong password cannot lock a recorder's account."""
 
 import hashlib
 import json
@@ -13,21 +13,21 @@ from urllib.parse import urlsplit
 
 FORMAT_VERSION = 1
 REFUSED_SECONDS = (300.0, 1800.0)  # The wait doubles from the first to the second.
-TURN_SECONDS = 3.0  # A channel that is silent for this long loses its turn.
+TRIAL_SECONDS = 3.0  # A channel that is silent for this long loses its turn.
 # Lets another channel try first: the login may be right, and barred from this one alone.
 _SAME_STREAM_SECONDS = 10.0
 _FORGET_SECONDS = 86_400.0
 _LOGIN_IN_PATH = re.compile(r"(?:user|pass|pwd)[a-z]*=[^&/]*", re.IGNORECASE)
 
 
-class Turn(Enum):
+class Permission(Enum):
     PROVEN = auto()  # The login works on another connection, or there is none.
     TRIAL = auto()
     WAIT = auto()
     REFUSED = auto()
 
 
-class Login:
+class CameraLogin:
     """One camera's. Cameras with the same host, username and password share an account."""
 
     def __init__(self, url: str) -> None:
@@ -52,18 +52,18 @@ class _Refusal:
     until: float
 
 
-class Logins:
+class LockoutGuard:
     """A state machine that is handed the monotonic time. Any thread may call it."""
 
     def __init__(self) -> None:
         self.has_news = False
         self._lock = threading.Lock()
         self._open: Counter[tuple[str, str] | None] = Counter()
-        self._lines: dict[tuple[str, str], list[Login]] = {}
-        self._trials: dict[tuple[str, str], tuple[Login, float]] = {}
+        self._queues: dict[tuple[str, str], list[CameraLogin]] = {}
+        self._trials: dict[tuple[str, str], tuple[CameraLogin, float]] = {}
         self._refusals: dict[str, dict[str, _Refusal]] = {}  # by host, then key
 
-    def ask(self, login: Login, now: float) -> Turn:
+    def ask(self, login: CameraLogin, now: float) -> Permission:
         """Ask again until it is PROVEN or TRIAL, and call `leave` when that attempt is over."""
         with self._lock:
             account = login.account
@@ -72,23 +72,23 @@ class Logins:
                 keys = login.keys[1:] if is_proven else login.keys
                 if any(now < refusals[key].until for key in keys if key in refusals):
                     self._leave(login)
-                    return Turn.REFUSED
+                    return Permission.REFUSED
             if account is None or is_proven:
-                return Turn.PROVEN
-            line = self._lines.setdefault(account, [])
-            if login not in line:
-                line.append(login)
+                return Permission.PROVEN
+            queue = self._queues.setdefault(account, [])
+            if login not in queue:
+                queue.append(login)
             trial = self._trials.get(account)
-            if line[0] is not login or (trial and now < trial[1]):
-                return Turn.WAIT
-            self._trials[account] = (line.pop(0), now + TURN_SECONDS)
-            return Turn.TRIAL
+            if queue[0] is not login or (trial and now < trial[1]):
+                return Permission.WAIT
+            self._trials[account] = (queue.pop(0), now + TRIAL_SECONDS)
+            return Permission.TRIAL
 
-    def leave(self, login: Login) -> None:
+    def leave(self, login: CameraLogin) -> None:
         with self._lock:
             self._leave(login)
 
-    def opened(self, login: Login) -> None:
+    def opened(self, login: CameraLogin) -> None:
         with self._lock:
             self._open[login.account] += 1
             if refusals := self._refusals.get(login.host):
@@ -96,12 +96,12 @@ class Logins:
                     del refusals[key]
                     self.has_news = True
 
-    def closed(self, login: Login) -> None:
+    def closed(self, login: CameraLogin) -> None:
         """With no connection left open, the password may have changed, so it is on trial again."""
         with self._lock:
             self._open[login.account] -= 1
 
-    def refused(self, login: Login, now: float) -> None:
+    def refused(self, login: CameraLogin, now: float) -> None:
         account, stream = login.keys
         shortest, longest = REFUSED_SECONDS
         with self._lock:
@@ -135,9 +135,9 @@ class Logins:
                     left = min(until - unix_now, wait + _SAME_STREAM_SECONDS)
                     self._refusals.setdefault(host, {})[key] = _Refusal(wait, now + left)
 
-    def _leave(self, login: Login) -> None:
+    def _leave(self, login: CameraLogin) -> None:
         if account := login.account:
-            if login in self._lines.get(account, []):
-                self._lines[account].remove(login)
+            if login in self._queues.get(account, []):
+                self._queues[account].remove(login)
             if account in self._trials and self._trials[account][0] is login:
                 del self._trials[account]

@@ -1,4 +1,4 @@
-"""A camera's thread: keeps its feed connected, and cuts its frames into segments."""
+"""A camera's thread: reconnects its source, and cuts its frames into segments."""
 
 import math
 import threading
@@ -32,26 +32,26 @@ class QueuedSegment:
     is_lively: bool  # something moved lately
 
 
-class Worker:
+class CameraWorker:
     def __init__(
-        self, feed: Source, ignore: Sequence[Polygon], submit: Callable[[QueuedSegment], bool]
+        self, source: Source, ignore: Sequence[Polygon], submit: Callable[[QueuedSegment], bool]
     ) -> None:
         """`submit` never blocks, and says whether it dropped a segment to make room."""
-        self.feed, self._submit = feed, submit
+        self.source, self._submit = source, submit
         self.latest: Picture | None = None
         self._moved_at = -math.inf
         self.mask(ignore)
 
     def start(self, name: str, after: float = 0.0) -> None:
-        """`name` goes on its threads. Until `after` seconds have passed, it is set aside."""
+        """`name` goes on its threads. Until `after` seconds have passed, it is quarantined."""
         threading.Thread(target=self._run, name=name, args=[after], daemon=True).start()
 
     def stop(self) -> None:
         """Returns at once. The threads close the stream themselves, within a timeout."""
-        self.feed.stopping.set()
+        self.source.stopping.set()
 
     def mask(self, ignore: Sequence[Polygon]) -> None:
-        self._ignore, self._segmenter, self._sight = (
+        self._ignore, self._segmenter, self._tamper = (
             ignore,
             Segmenter(ignore),
             TamperDetector(ignore),
@@ -59,20 +59,20 @@ class Worker:
 
     def is_stuck(self, elapsed: float) -> bool:
         """A library has outlasted all its timeouts, and only ending the process frees it."""
-        self.feed.busy_for += elapsed
-        return self.feed.busy_for > STUCK_SECONDS
+        self.source.busy_for += elapsed
+        return self.source.busy_for > STUCK_SECONDS
 
     def _run(self, wait: float) -> None:
-        feed, backoff = self.feed, Backoff(*RECONNECT_SECONDS)
+        source, backoff = self.source, Backoff(*RECONNECT_SECONDS)
         if wait:
-            feed.health.failed(Status.QUARANTINED)
+            source.health.failed(Status.QUARANTINED)
         is_first = True
-        while feed.rest(wait):
-            feed.losses.add("reconnects", not is_first)
+        while source.rest(wait):
+            source.losses.add("reconnects", not is_first)
             is_first, began = False, time.monotonic()
             if not (cause := self._watch()):
                 return
-            feed.health.failed(cause)
+            source.health.failed(cause)
             now = time.monotonic()
             wait = max(RECONNECT_SECONDS[0], backoff.failed(now) - (now - began))
             if cause is Status.TOO_LARGE:
@@ -80,9 +80,9 @@ class Worker:
 
     def _watch(self) -> Status | None:
         """Cut one connection's frames. Returns why it ended, or None when stopped."""
-        self._sight = TamperDetector(self._ignore)
+        self._tamper = TamperDetector(self._ignore)
         try:
-            for picture in self.feed.pictures():
+            for picture in self.source.pictures():
                 self._push(picture)
         except StreamError as error:
             return error.cause
@@ -99,15 +99,15 @@ class Worker:
             for segment in segments[-MAX_SEGMENTS_A_FRAME:]:
                 self._hand_over(segment, before.frame, picture.received)
         if picture.frame.key_frame:
-            self._sight.keyframe(picture.time, picture.frame)
+            self._tamper.keyframe(picture.time, picture.frame)
 
     def _hand_over(self, segment: Segment, frame: av.VideoFrame, received: float) -> None:
-        if fault := self._sight.fault(segment):
-            self.feed.health.skipping(fault)
+        if fault := self._tamper.fault(segment):
+            self.source.health.skipping(fault)
             return
-        self.feed.health.segment(received)
+        self.source.health.segment(received)
         if segment.motion.figures.area:
             self._moved_at = segment.end
         is_lively = segment.end - self._moved_at <= LIVELY_SECONDS
         if self._submit(QueuedSegment(segment, frame, received, is_lively)):
-            self.feed.losses.add("dropped_segments")
+            self.source.losses.add("dropped_segments")

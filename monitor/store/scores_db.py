@@ -1,4 +1,4 @@
-"""Each camera's highest score of every second, for a week."""
+"""`scores.db`: each camera's highest score of every second, for a week."""
 
 from collections.abc import Container
 from dataclasses import dataclass, field
@@ -6,10 +6,23 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.store.alerts import Curve
+from monitor.store.alerts_db import Curve
 from monitor.store.database import Database
 
 KEPT_MINUTES = 7 * 24 * 60
+
+# Oldest first. To change the schema add a script; never edit one.
+MIGRATIONS = (
+    """
+    CREATE TABLE minutes (
+        camera TEXT NOT NULL,
+        slot INTEGER NOT NULL,  -- the minute's place in a ring, which bounds the table
+        minute INTEGER NOT NULL,
+        peaks BLOB NOT NULL,
+        PRIMARY KEY (camera, slot)
+    ) WITHOUT ROWID
+    """,
+)
 
 _PEAK = np.dtype("<u2")  # 0 is a second with no score
 _FULL_SCALE = 2**16 - 1

@@ -1,18 +1,21 @@
-"""Receivers that speak HTTP: a webhook, and Alertmanager."""
+"""What is sent over HTTP: webhooks, Alertmanager's alerts and the heartbeat."""
 
 import hmac
 import json
+import logging
+import math
 import time
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
+from threading import Thread
 from typing import Any
 
 import httpx
 
 from monitor.config import Receiver
 from monitor.notify import wording
-from monitor.notify.sink import TIMEOUT_SECONDS, DeliveryError, RejectedError, Sink, Site
+from monitor.notify.sink import TIMEOUT_SECONDS, DeliveryError, RejectedError, Sink, SinkContext
 from monitor.store import Alert
 
 MAX_RETRY_AFTER_SECONDS = 3600.0
@@ -21,6 +24,10 @@ SHORTEST_FIRING_SECONDS = 120.0
 
 _ALERTS_PATH = "/api/v2/alerts"
 _BUSY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+
+log = logging.getLogger(__name__)
+
+BEAT_SECONDS = 60.0
 
 
 def request(client: httpx.Client, method: str, url: str | httpx.URL, **options: Any) -> None:
@@ -45,8 +52,8 @@ def _seconds(retry_after: str) -> float:
 
 
 class _WebSink(Sink):
-    def __init__(self, receiver: Receiver, site: Site) -> None:
-        super().__init__(receiver, site)
+    def __init__(self, receiver: Receiver, context: SinkContext) -> None:
+        super().__init__(receiver, context)
         self._client = httpx.Client(headers={"User-Agent": "prodisc-monitor"})
 
     def close(self) -> None:
@@ -55,7 +62,7 @@ class _WebSink(Sink):
 
 class Webhook(_WebSink):
     def send(self, alert: Alert) -> None:
-        body = json.dumps(wording.payload(alert, self._site.config)).encode()
+        body = json.dumps(wording.payload(alert, self._context.config)).encode()
         headers = {"Content-Type": "application/json"}
         if secret := self._receiver.secret:
             stamp = str(int(time.time()))
@@ -66,8 +73,8 @@ class Webhook(_WebSink):
 
 
 class Alertmanager(_WebSink):
-    def __init__(self, receiver: Receiver, site: Site) -> None:
-        super().__init__(receiver, site)
+    def __init__(self, receiver: Receiver, context: SinkContext) -> None:
+        super().__init__(receiver, context)
         base = httpx.URL(receiver.url)
         path = base.path.rstrip("/").removesuffix(_ALERTS_PATH) + _ALERTS_PATH
         self._url = base.copy_with(path=path)
@@ -89,7 +96,7 @@ class Alertmanager(_WebSink):
             request(self._client, "POST", self._url, json=entries)
 
     def _entry(self, alert: Alert) -> dict[str, object]:
-        config = self._site.config
+        config = self._context.config
         labels = {"alertname": f"Prodisc{alert.kind.title()}", "kind": alert.kind, "id": alert.id}
         entry: dict[str, object] = {
             "labels": labels | ({"camera": alert.camera} if alert.camera else {}),
@@ -102,3 +109,30 @@ class Alertmanager(_WebSink):
         if url := wording.link(alert, config):
             entry["generatorURL"] = url
         return entry
+
+
+def beat(url: str) -> None:
+    with httpx.Client() as client:
+        request(client, "GET", url)
+
+
+class Heartbeat:
+    """Fetches a URL while the monitor is scoring, so that someone notices when it stops."""
+
+    def __init__(self) -> None:
+        self._beaten_at = -math.inf
+        self._has_failed = False
+
+    def tick(self, now: float, url: str) -> None:
+        if now - self._beaten_at >= BEAT_SECONDS:
+            self._beaten_at = now
+            Thread(target=self._beat, args=[url], name="heartbeat", daemon=True).start()
+
+    def _beat(self, url: str) -> None:
+        try:
+            beat(url)
+            self._has_failed = False
+        except DeliveryError as error:
+            if not self._has_failed:
+                log.warning("heartbeat: failed (%s); trying again every minute", error)
+            self._has_failed = True

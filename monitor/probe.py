@@ -1,0 +1,214 @@
+"""`--probe`: tries each camera once, and estimates whether this machine can hold them all."""
+
+import math
+import os
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import track
+from rich.table import Table
+
+from monitor.config import Config
+from monitor.health import Status
+from monitor.ingest.file_source import FileSource
+from monitor.ingest.packets import StreamError
+from monitor.ingest.rtsp_lockout import LockoutGuard
+from monitor.ingest.rtsp_source import RtspSource, configure_opencv
+from monitor.ingest.source import Source
+from monitor.ingest.tamper import TamperDetector
+from prodisc.detector.model import Model
+from prodisc.detector.scoring import Scorer
+from prodisc.encoder import KVCache
+from prodisc.encoder.extractor import FeatureExtractor
+from prodisc.features import SEGMENT_SECONDS
+from prodisc.settings import Polygon
+from prodisc.video.segments import Segment, Segmenter
+
+SHORTEST_SECONDS = 4.0
+LONGEST_SECONDS = 10.0  # of pictures, waiting for a second keyframe
+GIVE_UP_SECONDS = 75.0  # "Smart" codecs can take a minute over the first.
+KEPT_SEGMENTS = 7
+
+TIMED_CAMERAS = 12
+
+AT_ONCE = 16
+COMFORTABLE_SHARE = 0.8
+SUBSTREAM_PIXELS = 1024 * 576
+
+
+@dataclass
+class ProbeResult:
+    status: Status = Status.WATCHING
+    codec: str = ""
+    width: int = 0
+    height: int = 0
+    seconds: float = 0.0
+    rate: float = 0.0  # counted, since cameras misreport it
+    keyframe_gap: float | None = None
+    cores: float = 0.0  # what decoding and cutting it takes
+    segments: list[Segment] = field(default_factory=list)
+
+
+def probe_camera(
+    address: str | Path, ignore: Sequence[Polygon], guard: LockoutGuard
+) -> ProbeResult:
+    source = FileSource(address) if isinstance(address, Path) else RtspSource(address, guard)
+    result, done = ProbeResult(), threading.Event()
+    threading.Thread(target=_cut_short, args=[source, done], daemon=True).start()
+    try:
+        _measure(source, ignore, result)
+        if not result.segments:
+            result.status = source.health.status(time.monotonic())
+    except StreamError as error:
+        result.status = error.cause
+    finally:
+        done.set()
+    if source.losses.collect().get("damaged_frames"):
+        result.status = Status.DAMAGED
+    return result
+
+
+def _cut_short(source: Source, done: threading.Event) -> None:
+    """A source would wait for ever for a keyframe, and for minutes on a login refused elsewhere."""
+    deadline = math.inf
+    while not done.wait(0.2):
+        now = time.monotonic()
+        status = source.health.status(now)
+        if status is not Status.CONNECTING:
+            deadline = min(deadline, now + GIVE_UP_SECONDS)
+        if status.is_offline or now >= deadline:
+            source.stopping.set()
+
+
+def _measure(source: Source, ignore: Sequence[Polygon], result: ProbeResult) -> None:
+    segmenter, tamper = Segmenter(ignore), TamperDetector(ignore)
+    began, first, keyframe = time.thread_time(), None, None
+    for count, picture in enumerate(source.pictures()):
+        first = picture.time if first is None else first
+        result.seconds = picture.time - first
+        result.width, result.height = picture.frame.width, picture.frame.height
+        result.segments += segmenter.push(picture.time, picture.frame)
+        del result.segments[:-KEPT_SEGMENTS]
+        if result.seconds:
+            result.rate = count / result.seconds
+            result.cores = (time.thread_time() - began) / result.seconds
+        if picture.frame.key_frame:
+            if keyframe is not None:
+                result.keyframe_gap = max(result.keyframe_gap or 0, picture.time - keyframe)
+            keyframe = picture.time
+        if result.seconds >= (SHORTEST_SECONDS if result.keyframe_gap else LONGEST_SECONDS):
+            break
+    result.codec = source.codec
+    if result.segments and (fault := tamper.fault(result.segments[-1])):
+        result.status = fault
+
+
+@dataclass(frozen=True)
+class Load:
+    """Shares of the machine. Decoding is part of both others."""
+
+    device: str
+    cores: int
+    decoding: float
+    now: float
+    worst: float
+
+
+def estimate(config: Config, working: Sequence[ProbeResult], cameras: int) -> Load:
+    """Cameras that gave no pictures are taken to be like those that did."""
+    model = Model.load(config.model)
+    extractor = FeatureExtractor(model.rows, config.device, config.clip_weights)
+    scorer, encoder = Scorer(model), extractor.encoder
+    sample = working[:: max(1, len(working) // TIMED_CAMERAS)][:TIMED_CAMERAS]
+
+    def seconds(batch: list[tuple[KVCache, Segment]]) -> float:
+        began = time.perf_counter()
+        for features in extractor.rows(batch):
+            scorer.step(0.0, features)
+        return (time.perf_counter() - began) / len(batch)
+
+    for _ in range(2):  # The first pass warms the encoder up.
+        caches = [(encoder.new_memory(), each.segments) for each in sample]
+        worst = seconds([(cache, segments[0]) for cache, segments in caches])
+    later = [
+        seconds([(cache, segments[n]) for cache, segments in caches if n < len(segments)])
+        for n in range(1, max(len(each.segments) for each in sample))
+    ]
+    cores = len(os.sched_getaffinity(0))
+    decoding = cameras * sum(each.cores for each in working) / len(working) / cores
+    a_second = cameras / SEGMENT_SECONDS
+    typical = sum(later) / len(later) if later else worst
+    return Load(
+        f"{encoder.device} ({encoder.precision})",
+        cores,
+        decoding,
+        now=decoding + a_second * typical,
+        worst=decoding + a_second * max(typical, worst),
+    )
+
+
+def report(config: Config) -> bool:
+    """Print the findings, and say whether every camera gave pictures."""
+    configure_opencv()
+    guard, names = LockoutGuard(), list(config.cameras)
+    progress, console = Console(stderr=True), Console(markup=False, emoji=False, highlight=False)
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        running = pool.map(
+            lambda camera: probe_camera(camera.source, camera.ignore, guard),
+            config.cameras.values(),
+        )
+        shown = track(
+            running,
+            "Trying the cameras",
+            len(names),
+            console=progress,
+            transient=True,
+            disable=not progress.is_terminal,
+        )
+        results = dict(zip(names, shown, strict=True))
+    console.print(_table(results))
+    for name, each in results.items():
+        if each.status.is_offline or not each.segments:
+            console.print(f"{name}: {each.status}: {each.status.advice}", soft_wrap=True)
+    if working := [each for each in results.values() if each.segments]:
+        console.print(_conclusion(estimate(config, working, len(results)), results), soft_wrap=True)
+    return all(each.segments and not each.status.is_offline for each in results.values())
+
+
+def _table(results: dict[str, ProbeResult]) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for heading in ("camera", "result", "codec", "size", "frames/s", "keyframe every"):
+        table.add_column(heading, overflow="fold")
+    for name, each in results.items():
+        if not each.segments:
+            table.add_row(name, each.status)
+            continue
+        gap = f"{each.keyframe_gap:.1f} s" if each.keyframe_gap else f"over {each.seconds:.0f} s"
+        result = each.status if each.status.is_offline else "ok"
+        size = f"{each.width}x{each.height}"
+        table.add_row(name, result, each.codec, size, f"{each.rate:.1f}", gap)
+    return table
+
+
+def _conclusion(load: Load, results: dict[str, ProbeResult]) -> str:
+    lines = [
+        "",
+        f"Estimated load of {len(results)} camera(s) on {load.device}, {load.cores} core(s): "
+        f"{load.now:.0%} with the scenes as they are now ({load.decoding:.0%} is decoding), "
+        f"{load.worst:.0%} if every picture changed all over.",
+    ]
+    if load.now <= COMFORTABLE_SHARE:
+        lines.append("This machine can hold them.")
+        if load.worst > 1:
+            lines.append("If many get busy at once it will drop segments, still cameras' first.")
+        return "\n".join(lines)
+    room = int(len(results) * COMFORTABLE_SHARE / load.now)
+    lines.append(f"This machine cannot hold them all: it has room for about {room} like these.")
+    if large := [name for name, v in results.items() if v.width * v.height > SUBSTREAM_PIXELS]:
+        lines.append(f"Use the substreams of {', '.join(large)}: 640x360 is all the model needs.")
+    return "\n".join(lines)
