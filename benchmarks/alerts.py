@@ -30,6 +30,7 @@ from monitor import messages
 from monitor.app import Inbox, run
 from monitor.config import load_config
 from monitor.health import Status
+from monitor.hub.api import HubApi
 from monitor.hub.hub import Hub
 from monitor.pool.pool import Place, Pool
 from monitor.pool.precautions import Precautions
@@ -65,7 +66,7 @@ def main(
         with (
             closing(Hub(config, pool.command if cluster else lambda _: None)) as hub,
             Endpoints(config.listen, hub.metrics.registry, hub.is_scoring) as endpoints,
-            Console(hub) as console,
+            Console(HubApi(hub)) as console,
         ):
             if cluster:
                 hub.metrics.registry.register(pool)

@@ -16,7 +16,7 @@ import numpy as np
 import typer
 
 from monitor.store import Alert, Kind, Verdict
-from tests.console.rig import LEVEL, Site, form_token
+from tests.console.rig import THRESHOLD, Site, form_token
 
 DAY = 86400
 REPEATS = 20
@@ -46,7 +46,7 @@ def _add_alerts(site: Site, names: list[str], count: int) -> None:
     starts = time.time() - np.linspace(90 * DAY, 60, count)
     for number, (start, name) in enumerate(zip(starts.tolist(), cycle(names))):
         verdict = Verdict.FALSE if number % 997 == 0 else None
-        facts = {"score": 0.9, "threshold": LEVEL, "ended_at": start + 9, "verdict": verdict}
+        facts = {"score": 0.9, "threshold": THRESHOLD, "ended_at": start + 9, "verdict": verdict}
         site.hub.store.alerts.save(Alert(name, Kind.ANOMALY, start, "a fight", **facts))
         if number % 1000 == 0:
             site.hub.store.flush()
@@ -65,7 +65,7 @@ def _keep_scoring(site: Site, names: list[str], done: Event) -> None:
     random = np.random.default_rng(0)
     while not done.is_set():
         for name in names:
-            site.score(name, random.uniform(0, LEVEL))
+            site.score(name, random.uniform(0, THRESHOLD))
         done.wait(0.5)
 
 

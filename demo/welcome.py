@@ -6,7 +6,7 @@ import typer
 
 from monitor.config import load_config
 from monitor.processes import claiming
-from monitor.web.access import stored_password
+from monitor.web.login import stored_password
 
 
 def welcome(cameras: Path) -> None:

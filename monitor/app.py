@@ -13,6 +13,7 @@ from queue import Empty, SimpleQueue
 
 from monitor.config import Config, load_config
 from monitor.config.values import host_and_port
+from monitor.hub.api import HubApi
 from monitor.hub.hub import Hub
 from monitor.logs import start_logging
 from monitor.messages import CameraMessage, Message, Send
@@ -43,7 +44,7 @@ def serve(camera_file: Path, config: Config, ray: str | None = None) -> None:
         with (
             closing(Hub(config, supervisor.command)) as hub,
             Endpoints(config.listen, hub.metrics.registry, hub.is_scoring) as endpoints,
-            Console(hub) as console,
+            Console(HubApi(hub)) as console,
         ):
             log.info("%d camera(s); metrics at %s/metrics", len(config.cameras), endpoints.url)
             log.info("console at %s", console.url)

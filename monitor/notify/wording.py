@@ -54,7 +54,7 @@ def text(alert: Alert, config: Config) -> str:
     lines = [
         alert.description,
         f"{names}, ..." if len(alert.cameras) > _CAMERAS_NAMED else names,
-        alert.threshold and f"Score {alert.score:.2f}, level {alert.threshold:.2f}",
+        alert.threshold and f"Score {alert.score:.2f}, threshold {alert.threshold:.2f}",
         f"Started {start:%a %d %b %H:%M:%S %Z}",
         link(alert, config),
     ]

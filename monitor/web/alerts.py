@@ -1,4 +1,4 @@
-"""The list of alerts, one alert's page, and verdicts."""
+"""The list of alerts, one alert's page with its snapshot and clip, and verdicts."""
 
 import shlex
 import time
@@ -7,11 +7,12 @@ from http import HTTPStatus
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Form, HTTPException, Query, Response
+from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field, NaiveDatetime, model_validator
 
-from monitor.store import Alert, Kind, Piece, Verdict
+from monitor.hub.api import Alert, Kind, Verdict
 from monitor.web.charts import Chart
-from monitor.web.pages import ThisVisit, Visit
+from monitor.web.pages import Context, RequestContext, picture_response
 
 router = APIRouter()
 
@@ -40,23 +41,21 @@ class Filters(BaseModel):
     def query(self) -> dict[str, object]:
         return self.model_dump(mode="json", exclude_none=True)
 
-    def find(self, visit: Visit, before: int | None, limit: int) -> list[Alert]:
-        zone = visit.hub.config.time_zone
+    def find(self, ctx: RequestContext, before: int | None, limit: int) -> list[Alert]:
+        zone = ctx.hub.config.time_zone
         since, until = (
             None if edge is None else edge.replace(tzinfo=zone).timestamp()
             for edge in (self.since, self.until)
         )
-        return visit.hub.store.alerts.find(
-            self.camera, since, until, self.verdict, self.kind, before, limit
-        )
+        return ctx.hub.alerts(self.camera, since, until, self.verdict, self.kind, before, limit)
 
-    def first_unreviewed(self, visit: Visit, before: int | None = None) -> Alert | None:
+    def first_unreviewed(self, ctx: RequestContext, before: int | None = None) -> Alert | None:
         waiting = self.model_copy(update={"verdict": "unreviewed"})
-        return next(iter(waiting.find(visit, before, 1)), None)
+        return next(iter(waiting.find(ctx, before, 1)), None)
 
 
-def _alert(visit: ThisVisit, alert_id: str) -> Alert:
-    if alert := visit.hub.store.alerts.get(alert_id):
+def _alert(ctx: Context, alert_id: str) -> Alert:
+    if alert := ctx.hub.alert(alert_id):
         return alert
     raise HTTPException(HTTPStatus.NOT_FOUND, "There is no such alert, or it is no longer kept.")
 
@@ -66,52 +65,66 @@ TheFilters = Annotated[Filters, Query()]
 
 
 @router.get("/alerts")
-def alert_list(visit: ThisVisit, filters: TheFilters) -> Response:
-    found = filters.find(visit, filters.before, ALERTS_PER_PAGE + 1)
-    names = {*visit.hub.config.cameras, filters.camera}  # A removed camera keeps its alerts.
-    return visit.page(
+def alert_list(ctx: Context, filters: TheFilters) -> Response:
+    found = filters.find(ctx, filters.before, ALERTS_PER_PAGE + 1)
+    names = {*ctx.hub.config.cameras, filters.camera}  # A removed camera keeps its alerts.
+    return ctx.page(
         "alerts.html",
         filters=filters,
         cameras=[(name, name) for name in sorted(filter(None, names), key=str.casefold)],
-        first_unreviewed=filters.first_unreviewed(visit),
+        first_unreviewed=filters.first_unreviewed(ctx),
         alerts=found[:ALERTS_PER_PAGE],
-        data_dir=shlex.quote(str(visit.hub.config.data_dir.resolve())),
+        data_dir=shlex.quote(str(ctx.hub.config.data_dir.resolve())),
         has_older=len(found) > ALERTS_PER_PAGE,
-        judged=filters.judged and visit.hub.store.alerts.get(filters.judged),
+        judged=filters.judged and ctx.hub.alert(filters.judged),
     )
 
 
 @router.get("/alerts/{alert_id}")
-def alert_page(visit: ThisVisit, alert: ThisAlert, filters: TheFilters) -> Response:
-    store = visit.hub.store
-    times, scores = store.curve(alert)
+def alert_page(ctx: Context, alert: ThisAlert, filters: TheFilters) -> Response:
+    times, scores = ctx.hub.curve(alert)
     has_curve = len(times) and times[-1] > times[0]
-    return visit.page(
+    return ctx.page(
         "alert.html",
         alert=alert,
         filters=filters,
-        camera=visit.hub.camera(alert.camera),
+        camera=ctx.hub.camera(alert.camera),
         chart=Chart(times, scores, times[0], times[-1]) if has_curve else None,
-        has_snapshot=store.evidence.path(alert.id, Piece.SNAPSHOT),
-        has_clip=alert.clip_codec and store.evidence.path(alert.id, Piece.CLIP),
+        has_snapshot=ctx.hub.has_snapshot(alert),
+        has_clip=alert.clip_codec and ctx.hub.clip(alert),
         is_recent=time.time() - alert.started_at < _CLIP_PATIENCE_SECONDS,
-        older=next(iter(filters.find(visit, alert.seq, 1)), None),
-        judged=filters.judged and store.alerts.get(filters.judged),
+        older=next(iter(filters.find(ctx, alert.seq, 1)), None),
+        judged=filters.judged and ctx.hub.alert(filters.judged),
     )
 
 
 @router.post("/alerts/{alert_id}")
 def judge(
-    visit: ThisVisit,
+    ctx: Context,
     alert: ThisAlert,
     filters: TheFilters,
     choice: Annotated[Verdict | Literal["none"], Form()],
 ) -> Response:
     """Moves on to the next unreviewed alert that the filters allow: older ones first."""
-    if not visit.hub.judge(alert.id, None if choice == "none" else choice):
+    if not ctx.hub.set_verdict(alert.id, None if choice == "none" else choice):
         raise HTTPException(HTTPStatus.CONFLICT, "This kind of alert takes no verdict.")
     if choice == "none":
-        return visit.go_to(visit.link(f"alerts/{alert.id}", filters.query))
-    following = filters.first_unreviewed(visit, alert.seq) or filters.first_unreviewed(visit)
+        return ctx.go_to(ctx.link(f"alerts/{alert.id}", filters.query))
+    following = filters.first_unreviewed(ctx, alert.seq) or filters.first_unreviewed(ctx)
     path = f"alerts/{following.id}" if following else "alerts"
-    return visit.go_to(visit.link(path, filters.query, judged=alert.id))
+    return ctx.go_to(ctx.link(path, filters.query, judged=alert.id))
+
+
+@router.get("/alerts/{alert_id}/snapshot.jpg")
+def snapshot(ctx: Context, alert: ThisAlert) -> Response:
+    return picture_response(ctx.hub.snapshot(alert))
+
+
+@router.get("/alerts/{alert_id}/clip.mp4")
+def clip(ctx: Context, alert: ThisAlert, original: bool = False) -> Response:
+    """In H.264, unless the camera's own packets are asked for."""
+    if not (recorded := ctx.hub.clip(alert)):
+        raise HTTPException(HTTPStatus.NOT_FOUND, "This alert has no clip.")
+    if path := recorded if original else ctx.hub.playable_clip(alert):
+        return FileResponse(path, media_type="video/mp4")
+    raise HTTPException(HTTPStatus.INTERNAL_SERVER_ERROR, "The clip could not be converted.")

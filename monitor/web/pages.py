@@ -3,17 +3,19 @@
 from collections.abc import Mapping
 from datetime import datetime
 from http import HTTPStatus
+from pathlib import Path
 from typing import Annotated, cast
 from urllib.parse import urlencode
 
-from fastapi import Depends, Request
+from fastapi import Depends, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.exceptions import HTTPException
 
-from monitor.hub.hub import Hub
+from monitor.hub.api import HubApi
 
+_NO_PICTURE = (Path(__file__).parent / "static" / "no-picture.svg").read_bytes()
 _templates = Environment(
     loader=PackageLoader(__package__),
     autoescape=True,
@@ -24,12 +26,12 @@ _templates = Environment(
 )
 
 
-class Visit:
+class RequestContext:
     """One request, and the ways to answer it."""
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.hub = cast(Hub, request.app.state.hub)
+        self.hub = cast(HubApi, request.app.state.hub)
         self.path: str = request.scope["path"].removeprefix(request.scope["root_path"])[1:]
         self._top = "../" * self.path.count("/") or "./"
 
@@ -44,7 +46,7 @@ class Visit:
     def page(self, template: str, status: int = HTTPStatus.OK, **values: object) -> HTMLResponse:
         form_token = getattr(self.request.state, "form_token", None)
         text = _templates.get_template(template).render(
-            values, visit=self, link=self.link, form_token=form_token
+            values, ctx=self, link=self.link, form_token=form_token
         )
         return HTMLResponse(text, status)
 
@@ -54,7 +56,13 @@ class Visit:
         return datetime.fromtimestamp(time, zone).astimezone(zone)
 
 
-ThisVisit = Annotated[Visit, Depends()]
+Context = Annotated[RequestContext, Depends()]
+
+
+def picture_response(jpeg: bytes | None) -> Response:
+    if jpeg is None:
+        return Response(_NO_PICTURE, media_type="image/svg+xml")
+    return Response(jpeg, media_type="image/jpeg")
 
 
 def error_page(request: Request, error: Exception) -> HTMLResponse:
@@ -70,7 +78,7 @@ def error_page(request: Request, error: Exception) -> HTMLResponse:
             status, reason = HTTPStatus.INTERNAL_SERVER_ERROR, "The monitor's log has the cause."
     request.state.form_token = None  # The full frame reads the store, which may be what failed.
     title = HTTPStatus(status).phrase
-    response = Visit(request).page("error.html", status, title=title, reason=reason)
+    response = RequestContext(request).page("error.html", status, title=title, reason=reason)
     response.headers.update(headers)
     return response
 

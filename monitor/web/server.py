@@ -15,8 +15,8 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from monitor.hub.hub import Hub
-from monitor.web import alerts, camera, evidence, login, pages, wall
+from monitor.hub.api import HubApi
+from monitor.web import alerts, cameras, login, pages
 from monitor.web.endpoints import listening
 
 MAX_BODY_BYTES = 16 * 1024
@@ -39,7 +39,7 @@ _HEADERS = {
 class Console:
     """Binds its address at once, and serves inside a `with` block."""
 
-    def __init__(self, hub: Hub) -> None:
+    def __init__(self, hub: HubApi) -> None:
         self._server = uvicorn.Server(
             uvicorn.Config(
                 _application(hub),
@@ -83,12 +83,12 @@ class _Connection(H11Protocol):
             oldest.transport.abort()
 
 
-def _application(hub: Hub) -> ASGIApp:
+def _application(hub: HubApi) -> ASGIApp:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    app.state.hub, app.state.door = hub, login.Auth(hub)
+    app.state.hub, app.state.auth = hub, login.Auth(hub)
     app.mount("/static", StaticFiles(packages=[(__package__, "static")]))
     app.include_router(login.router)
-    for module in (wall, camera, alerts, evidence):
+    for module in (cameras, alerts):
         app.include_router(module.router, dependencies=[Depends(login.require_session)])
     for kind in (HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, pages.error_page)

@@ -18,13 +18,14 @@ from selenium.webdriver.support.wait import WebDriverWait
 from monitor import messages
 from monitor.config import load_config
 from monitor.health import Status
+from monitor.hub.api import HubApi
 from monitor.hub.hub import Hub
 from monitor.web import Console
 from prodisc.features import CAMERA_FEATURES
 from tests.service.rig import PATIENCE, program, write_config
 
 PASSWORD = "MARKED console pässword"
-LEVEL = 0.7
+THRESHOLD = 0.7
 
 
 class Site(ExitStack):
@@ -46,12 +47,12 @@ class Site(ExitStack):
         } | config
         self._inbox = SimpleQueue()
         self.hub = self.enter_context(closing(Hub(self._load(), self._inbox.put)))
-        self.url = self.enter_context(Console(self.hub)).url
+        self.url = self.enter_context(Console(HubApi(self.hub))).url
         watcher = Thread(target=self._obey, daemon=True)
         watcher.start()
         self.callback(watcher.join)
         self.callback(self._inbox.put, None)
-        self.hub.handle(messages.Ready(LEVEL, "model-one", "cpu"))
+        self.hub.handle(messages.Ready(THRESHOLD, "model-one", "cpu"))
 
     def reload(self, **changes):
         self.hub.reload(self._load(**changes))
@@ -63,14 +64,14 @@ class Site(ExitStack):
 
     def alert(self, camera, description="a fire", at=None, end=True, clip=None, codec="h264"):
         id, at = str(uuid4()), at or time.time() - 5
-        box, lead_in = (0.25, 0.2, 0.5, 0.9), _rows(at)
+        box, lead_in = (0.25, 0.2, 0.5, 0.9), _features(at)
         self.hub.handle(
             messages.AlertOpened(
-                camera, id, at, 0.9, LEVEL, description, box, self.picture, lead_in
+                camera, id, at, 0.9, THRESHOLD, description, box, self.picture, lead_in
             )
         )
         if end:
-            self.hub.handle(messages.AlertEnded(camera, id, at + 4, "calm", _rows(at + 4)))
+            self.hub.handle(messages.AlertEnded(camera, id, at + 4, "calm", _features(at + 4)))
         if clip:
             self.hub.handle(messages.Clip(camera, id, at - 4, 4, codec, clip))
         self.hub.store.flush()
@@ -101,11 +102,11 @@ class Site(ExitStack):
                     case messages.CaptureMissed(camera, id):
                         now = time.time()
                         self.hub.handle(
-                            messages.MissedEvent(camera, id, now, self.picture, _rows(now))
+                            messages.MissedEvent(camera, id, now, self.picture, _features(now))
                         )
 
 
-def _rows(until, count=20):
+def _features(until, count=20):
     times = until - 0.5 * np.arange(count)[::-1]
     values = np.ones((count, CAMERA_FEATURES.width), np.float32)
     return messages.TimedFeatures(

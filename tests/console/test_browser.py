@@ -77,7 +77,7 @@ def test_the_wall_follows_the_cameras_keeps_focus_and_says_when_it_is_not_live(s
     site.alert("<b>", "<i>smoke</i>", end=False)
     browser.until(lambda: browser.texts(".tile h2")[:2] == ["<b>", "gate"])
     assert browser.texts(".tile")[0].split() == ["Alert", "<b>", "0.93", "<i>smoke</i>"]
-    assert "Blind: stalled" in tile.text
+    assert "Offline: stalled" in tile.text
     assert browser.switch_to.active_element == tile
     image = browser.one(".tile img")
     browser.until(lambda: "&at=" in image.get_property("currentSrc"))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from monitor.web import access, alerts, camera, evidence, wall
+from monitor.web import alerts, cameras, login
 from monitor.web.server import MAX_BODY_BYTES, MAX_CONNECTIONS, MAX_HEAD_BYTES
 from prodisc.errors import InputError
 from tests.console.rig import PASSWORD, Site, form_token, send_form
@@ -18,7 +18,7 @@ def log_in(client, password=PASSWORD, **options):
 
 def test_no_page_picture_or_form_works_without_a_login(site):
     id, stranger = site.alert("gate", clip=b"a clip"), site.visitor()
-    routes = [route for each in (wall, camera, alerts, evidence) for route in each.router.routes]
+    routes = [route for each in (cameras, alerts) for route in each.router.routes]
     assert routes
     for route in routes:
         [method] = route.methods
@@ -45,11 +45,11 @@ def test_the_first_start_makes_a_private_password_and_logs_only_where(tmp_path, 
 def test_a_password_file_saved_on_windows_works_and_an_unusable_one_is_refused(tmp_path):
     path = tmp_path / "console-password"
     path.write_bytes("\ufeffCafé password\r\n".encode())
-    assert access.stored_password(tmp_path) == "Café password"
+    assert login.stored_password(tmp_path) == "Café password"
     for content in (b"\n", b"short", b"two long\nlines", "a password".encode("utf-16")):
         path.write_bytes(content)
         with pytest.raises(InputError, match="console-password: must be one readable line"):
-            access.stored_password(tmp_path)
+            login.stored_password(tmp_path)
 
 
 def test_a_first_start_on_a_full_disk_says_how_to_get_a_password(tmp_path, monkeypatch):
@@ -58,7 +58,7 @@ def test_a_first_start_on_a_full_disk_says_how_to_get_a_password(tmp_path, monke
 
     monkeypatch.setattr(Path, "write_text", full)
     with pytest.raises(InputError, match=r"No space left.*set `console_password`"):
-        access.stored_password(tmp_path)
+        login.stored_password(tmp_path)
     assert not list(tmp_path.iterdir())
 
 
@@ -79,10 +79,10 @@ def test_a_session_outlives_a_restart_but_not_a_logout_or_a_new_password(tmp_pat
 
 def test_sessions_end_with_age_and_a_damaged_file_only_logs_people_out(tmp_path):
     (tmp_path / "console-sessions.json").write_text('{"version": 1, "en')
-    sessions = access.Sessions(tmp_path)
+    sessions = login.Sessions(tmp_path)
     token = sessions.begin(PASSWORD, 0)
-    assert sessions.is_valid(token, PASSWORD, access.SESSION_SECONDS - 1)
-    assert not sessions.is_valid(token, PASSWORD, access.SESSION_SECONDS)
+    assert sessions.is_valid(token, PASSWORD, login.SESSION_SECONDS - 1)
+    assert not sessions.is_valid(token, PASSWORD, login.SESSION_SECONDS)
 
 
 def test_the_cookie_is_hidden_from_scripts_and_is_secure_behind_https(site):
@@ -94,23 +94,23 @@ def test_the_cookie_is_hidden_from_scripts_and_is_secure_behind_https(site):
 
 def test_too_many_wrong_passwords_stop_logins_but_not_sessions(site, operator):
     guesser = site.visitor()
-    for _ in range(access.GUESSES_PER_ADDRESS):
+    for _ in range(login.GUESSES_PER_ADDRESS):
         assert log_in(guesser, "wrong").status_code == 403
     refusal = log_in(guesser)
     assert refusal.status_code == 429
-    assert 0 < int(refusal.headers["Retry-After"]) <= access.GUESS_SECONDS
+    assert 0 < int(refusal.headers["Retry-After"]) <= login.GUESS_SECONDS
     assert operator.get("/").status_code == 200
     colleague = {"X-Forwarded-For": "192.0.2.7"}  # as a proxy on this machine names them
     assert log_in(site.visitor(), headers=colleague).status_code == 303
 
 
 def test_guesses_from_many_addresses_add_up_and_are_forgiven_in_time():
-    guesses = access.Guesses()
-    for number in range(access.GUESSES_IN_ALL):
+    guesses = login.Guesses()
+    for number in range(login.GUESSES_IN_ALL):
         assert not guesses.wait("new", number)
         guesses.wrong(f"address {number}", number)
-    assert guesses.wait("new", 200) == access.GUESS_SECONDS - 200
-    assert not guesses.wait("new", access.GUESS_SECONDS)
+    assert guesses.wait("new", 200) == login.GUESS_SECONDS - 200
+    assert not guesses.wait("new", login.GUESS_SECONDS)
 
 
 def test_a_form_needs_its_own_sessions_token_and_its_own_site(site, operator):

@@ -15,9 +15,8 @@ from monitor import messages
 from monitor.health import Status
 from monitor.store import Alert, Kind, Muted, Verdict
 from monitor.web.alerts import ALERTS_PER_PAGE
+from monitor.web.cameras import TILES_PER_PAGE, count_alerts
 from monitor.web.charts import Chart
-from monitor.web.levels import count_alerts
-from monitor.web.wall import TILES_PER_PAGE
 from prodisc.detector.hysteresis import Hysteresis
 from tests.console.rig import PASSWORD, Site, send_form
 
@@ -37,7 +36,7 @@ def listed(answer):
     return found(r'id="alert-([\w-]+)"', answer)
 
 
-def test_the_wall_puts_alerts_first_then_the_blind_then_those_nearest_their_level(tmp_path):
+def test_the_wall_puts_alerts_first_then_the_offline_then_those_nearest_their_threshold(tmp_path):
     cameras = {"calm": {}, "high": {}, "near": {"threshold": 0.3}, "blind": {}, "fire": {}}
     with Site(tmp_path, cameras) as site:
         for name, score in {"calm": 0.1, "high": 0.5, "near": 0.28, "fire": 0.2}.items():
@@ -119,7 +118,7 @@ def test_a_missed_event_is_kept_and_can_be_withdrawn(site, operator):
 def test_every_kind_of_alert_has_a_page_even_with_its_evidence_and_camera_gone(site, operator):
     alerts = [Alert("removed", kind, 1e9) for kind in Kind]
     alerts += [Alert("gate", Kind.ANOMALY, 1e9, muted=muted) for muted in Muted]
-    alerts.append(Alert("", Kind.OFFLINE, 1e9, "2 are blind", cameras=("gate", "yard")))
+    alerts.append(Alert("", Kind.OFFLINE, 1e9, "2 are offline", cameras=("gate", "yard")))
     for alert in alerts:
         site.hub.store.alerts.save(alert)
         assert operator.get(f"/alerts/{alert.id}").status_code == 200
@@ -207,7 +206,7 @@ def test_the_monitors_own_troubles_show(site, operator, monkeypatch):
     assert "log has the cause" in answer.text and "MARKED" not in answer.text
 
 
-def test_a_cameras_page_counts_the_alerts_that_each_level_would_have_given(site, operator):
+def test_a_cameras_page_counts_the_alerts_that_each_threshold_would_have_given(site, operator):
     start = time.time() - 7200
     for second in range(7000):
         peak = {100: 0.55, 200: 0.85, 6000: 0.75}.get(second, 0.01)
@@ -223,16 +222,16 @@ def test_a_cameras_page_counts_the_alerts_that_each_level_would_have_given(site,
 
 
 @given(st.integers(0, 10**6), st.integers(0, 400), st.floats(0.05, 0.99))
-def test_skipping_scores_changes_no_count(seed, length, level):
+def test_skipping_scores_changes_no_count(seed, length, threshold):
     random = np.random.default_rng(seed)
     times = np.cumsum(random.choice([1.0, 1, 1, 1, 2, 30], length))
     scores = np.repeat(random.random(length) ** 3, random.integers(1, 6, length))[:length]
-    scores = np.where(random.random(length) < 0.02, level, scores).astype(np.float32)
-    states = [False, *map(Hysteresis(level).step, times, scores.tolist())]
-    assert count_alerts(times, scores, level) == sum(b and not a for a, b in pairwise(states))
+    scores = np.where(random.random(length) < 0.02, threshold, scores).astype(np.float32)
+    states = [False, *map(Hysteresis(threshold).step, times, scores.tolist())]
+    assert count_alerts(times, scores, threshold) == sum(b and not a for a, b in pairwise(states))
 
 
-def test_a_curve_keeps_a_one_second_peak_and_breaks_where_the_camera_was_blind():
+def test_a_curve_keeps_a_one_second_peak_and_breaks_where_the_camera_was_offline():
     times = np.concatenate([np.arange(0.0, 30000), np.arange(50000.0, 86400)])
     scores = np.where(times == 12345, 0.9, 0.1)
     path = Chart(times, scores, 0, 86400).path()

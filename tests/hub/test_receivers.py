@@ -168,7 +168,7 @@ def test_apprise_sends_one_message_for_an_event_with_its_snapshot(tmp_path, serv
     assert message["title"] == "Alert on gate"
     assert message["message"].splitlines() == [
         "<b>a fire</b>",
-        "Score 0.75, level 0.70",
+        "Score 0.75, threshold 0.70",
         "Started Fri 15 Jan 17:00:00 JST",
         f"https://cctv.example/alerts/{id}",
     ]

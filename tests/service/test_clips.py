@@ -13,11 +13,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from monitor.hub.api import as_h264
 from monitor.ingest import packet_buffer
 from monitor.ingest.clip_writer import ClipWriter, jpeg, mux
 from monitor.ingest.packet_buffer import PacketBuffer
 from monitor.ingest.packets import Coding, Packet, unix_time
-from monitor.web.playable import as_h264
 from prodisc.errors import InputError
 from prodisc.video.reading import read_frames
 from tests.service import rig

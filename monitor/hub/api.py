@@ -1,0 +1,131 @@
+"""All that a person or a script can ask of the hub. The web layer uses nothing else of it."""
+
+import logging
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import Literal
+
+from monitor.config import Config
+from monitor.hub.cameras import CameraView
+from monitor.hub.hub import Hub
+from monitor.processes import python_environment
+from monitor.store import Alert, Kind, Piece, Verdict
+from monitor.store.alerts_db import Curve
+from prodisc.errors import InputError
+
+__all__ = ["Alert", "CameraView", "HubApi", "Kind", "Verdict"]
+
+log = logging.getLogger(__name__)
+
+CONVERSION_SECONDS = 120.0
+
+
+class HubApi:
+    """Any thread may call it. Times are Unix times, and pictures are JPEG."""
+
+    def __init__(self, hub: Hub) -> None:
+        self._hub, self._store = hub, hub.store
+        # One at a time spares the cameras' cores, and a browser asks several times at once.
+        self._converting = threading.Lock()
+
+    @property
+    def config(self) -> Config:
+        return self._hub.config
+
+    @property
+    def model(self) -> str | None:
+        """The running model's fingerprint."""
+        return self._hub.model
+
+    @property
+    def can_write(self) -> bool:
+        return self._store.is_healthy
+
+    @property
+    def reload_failed(self) -> bool:
+        return self._hub.reloader.has_failed
+
+    def cameras(self) -> dict[str, CameraView]:
+        return self._hub.cameras()
+
+    def camera(self, name: str) -> CameraView | None:
+        return self._hub.camera(name)
+
+    def preview(self, camera: str, large: bool = False) -> bytes | None:
+        return self._hub.preview(camera, large)
+
+    def scores(self, camera: str, since: float, until: float) -> Curve:
+        return self._store.scores.between(camera, since, until)
+
+    def report_missed(self, camera: str) -> str | None:
+        """Keep the camera's last half minute as an event. Returns its id, if it has one to keep."""
+        return self._hub.missed(camera)
+
+    def alerts(
+        self,
+        camera: str | None = None,
+        since: float | None = None,
+        until: float | None = None,
+        verdict: Verdict | Literal["unreviewed"] | None = None,
+        kind: Kind | None = None,
+        before: int | None = None,
+        limit: int = 50,
+    ) -> list[Alert]:
+        """Newest first. For the next page, pass the last alert's `seq` as `before`."""
+        return self._store.alerts.find(camera, since, until, verdict, kind, before, limit)
+
+    def alert(self, id: str) -> Alert | None:
+        return self._store.alerts.get(id)
+
+    def count_unreviewed(self) -> int:
+        return self._store.alerts.unreviewed()
+
+    def set_verdict(self, id: str, verdict: Verdict | None) -> Alert | None:
+        """Give, change or withdraw a verdict. Returns None if no such alert can have one."""
+        return self._hub.judge(id, verdict)
+
+    def curve(self, alert: Alert) -> Curve:
+        return self._store.curve(alert)
+
+    def has_snapshot(self, alert: Alert) -> bool:
+        return self._store.evidence.path(alert.id, Piece.SNAPSHOT) is not None
+
+    def snapshot(self, alert: Alert) -> bytes | None:
+        return self._store.evidence.read(alert.id, Piece.SNAPSHOT)
+
+    def clip(self, alert: Alert) -> Path | None:
+        """The MP4 file of the camera's own packets."""
+        return self._store.evidence.path(alert.id, Piece.CLIP)
+
+    def playable_clip(self, alert: Alert) -> Path | None:
+        """The clip in H.264, which every browser plays. The first call may block for seconds."""
+        evidence, clip = self._store.evidence, self.clip(alert)
+        if clip is None or alert.clip_codec == "h264":
+            return clip
+        if playable := evidence.path(alert.id, Piece.PLAYABLE):
+            return playable
+        with self._converting:
+            if not evidence.path(alert.id, Piece.PLAYABLE):
+                try:
+                    evidence.save(alert.id, Piece.PLAYABLE, as_h264(clip))
+                except InputError as error:
+                    log.warning("%s", error)
+                self._store.flush()
+        return evidence.path(alert.id, Piece.PLAYABLE)
+
+
+def as_h264(clip: Path) -> bytes:
+    """Made in a child process, so that the hub never decodes. Raises InputError if it fails."""
+    command = [sys.executable, "-P", "-m", "monitor.ingest.transcode", str(clip)]
+    try:
+        return subprocess.run(
+            command,
+            env=python_environment(),
+            capture_output=True,
+            timeout=CONVERSION_SECONDS,
+            check=True,
+        ).stdout
+    except (OSError, subprocess.SubprocessError):
+        raise InputError(f"{clip.name}: could not be converted to H.264") from None
