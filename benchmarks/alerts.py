@@ -36,8 +36,8 @@ from monitor.pool.pool import Place, Pool
 from monitor.pool.precautions import Precautions
 from monitor.web import Console
 from monitor.web.endpoints import Endpoints
-from tests.hub.driving import READY, Server, cameras, rows
-from tests.service.rig import write_config
+from tests.hub.driving import READY, cameras, rows
+from tests.service.rig import Receiver, write_config
 
 WATCHERS = 4
 ALERTS_PER_SECOND = 4
@@ -165,7 +165,7 @@ def _observe(link: Connection) -> None:
             timings["alert to webhook"].append(time.time() - float(message["description"]))
         return 200, {}
 
-    with Server(answer) as server, httpx.Client(trust_env=False, timeout=60) as client:
+    with Receiver(answer) as server, httpx.Client(trust_env=False, timeout=60) as client:
         link.send(server.notify)
         endpoints, console = link.recv()
         client.post(f"{console}/login", data={"password": PASSWORD})

@@ -16,7 +16,7 @@ import numpy as np
 import typer
 
 from monitor.store import Alert, Kind, Verdict
-from tests.console.rig import THRESHOLD, Site, form_token
+from tests.web.rig import THRESHOLD, Site, form_token
 
 DAY = 86400
 REPEATS = 20

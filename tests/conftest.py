@@ -1,8 +1,15 @@
 import os
+import socket
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from monitor.notify import delivery
+from monitor.store import database
+from tests.hub.driving import be_patient
+from tests.ingest.cameras import Recorder
+from tests.service.rig import MediaMtx, Receiver, missing, pattern_video
 
 settings.register_profile(
     "seeded",
@@ -12,11 +19,6 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
-
-
-def missing(reason):
-    """Skip for a user who lacks something; fail in CI, which must have everything."""
-    (pytest.fail if os.environ.get("PRODISC_NO_SKIPS") else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="session")
@@ -30,3 +32,44 @@ def data():
 @pytest.fixture(scope="session", autouse=True)
 def _private_feature_cache(tmp_path_factory):
     os.environ["PRODISC_CACHE"] = str(tmp_path_factory.mktemp("feature-cache"))
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as server:
+        yield server
+
+
+@pytest.fixture
+def server(tmp_path):
+    with MediaMtx(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def recorder(server):
+    """The server again, behind the login `u:right`."""
+    with Recorder(server, "u:right") as recorder:
+        yield recorder
+
+
+@pytest.fixture(scope="session")
+def pattern(tmp_path_factory):
+    """Four seconds of a moving test pattern in H.264."""
+    return pattern_video(tmp_path_factory.mktemp("pattern") / "pattern.mp4")
+
+
+@pytest.fixture
+def dead():
+    """An address that refuses connections, held so that no other server can get it."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    """For a hub in this process: it retries at once, and waits as long as a test does."""
+    be_patient(monkeypatch)
+    monkeypatch.setattr(delivery, "RETRY_SECONDS", (0.01, 0.05))
+    monkeypatch.setattr(database, "RETRY_SECONDS", 0.05)

@@ -1,9 +1,5 @@
 """The real hub, with the test in the place of its watcher and its clock."""
 
-import json
-import socket
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from uuid import uuid4
 
 import numpy as np
@@ -29,13 +25,6 @@ def be_patient(monkeypatch):
     monkeypatch.setattr(database, "FLUSH_SECONDS", PATIENCE)
     monkeypatch.setattr(outbox, "LAST_DELIVERY_SECONDS", PATIENCE)
     monkeypatch.setattr(hub, "ANSWER_SECONDS", PATIENCE)
-
-
-def dead_address():
-    """A fixture's body: it refuses connections, and is held so that no other server can get it."""
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield f"127.0.0.1:{held.getsockname()[1]}"
 
 
 def cameras(*names, **keys):
@@ -134,53 +123,3 @@ class Driven:
             return sum(n for key, n in self.metrics().items() if key[0] == "prodisc_outbox_pending")
 
         wait_for(lambda: not pending(), "an empty outbox")
-
-
-class Server(ThreadingHTTPServer):
-    """Keeps every request. `answer` gives the status and headers for a body."""
-
-    def __init__(self, answer=lambda body: (200, {})):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.answer, self.requests, self.accepted = answer, [], []
-        self.address = f"127.0.0.1:{self.server_port}"
-        self.url = f"http://{self.address}/hooks/MARKED-token"
-        self.notify = [{"webhook": self.url}]
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
-
-    @property
-    def messages(self):
-        return [json.loads(body) for body in self.accepted]
-
-    def told(self, *keys):
-        return [tuple(message[key] for key in keys) for message in self.messages]
-
-    def wait_for(self, count):
-        wait_for(lambda: len(self.accepted) >= count, lambda: f"{count} of {self.accepted}")
-        return self.messages
-
-    def handle_error(self, *_):
-        """A sender that is killed hangs up."""
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        length = int(self.headers.get("Content-Length", 0))
-        if len(body := self.rfile.read(length)) < length:
-            return
-        self.server.requests.append(self)
-        status, headers = self.server.answer(body)
-        if status == 200:
-            self.server.accepted.append(body)
-        self.send_response(status)
-        for header in headers.items():
-            self.send_header(*header)
-        self.end_headers()
-
-    do_GET = do_POST
-
-    def log_message(self, *_):
-        pass

@@ -17,8 +17,8 @@ import pytest
 
 from monitor.store import Alert, Kind, Piece
 from tests.conftest import missing
-from tests.hub.driving import FRIDAY, JPEG, Driven, Server, be_patient
-from tests.service.rig import ROOT, wait_for
+from tests.hub.driving import FRIDAY, JPEG, Driven, be_patient
+from tests.service.rig import ROOT, Receiver, wait_for
 
 UNCAPPED = {"max_alerts_per_hour": 100_000}
 
@@ -65,7 +65,7 @@ def fill(path):
 
 def live_through_a_full_disk(disk):
     be_patient(pytest.MonkeyPatch())
-    with Server() as server, tempfile.TemporaryDirectory() as folder:
+    with Receiver() as server, tempfile.TemporaryDirectory() as folder:
         keys = {"data_dir": disk / "data", "notify": server.notify, **UNCAPPED}
         with Driven(Path(folder), **keys) as site:
             ids = [site.clip(site.end(site.open()), 1_000_000) for _ in range(8)]
@@ -120,7 +120,7 @@ def raise_alerts_for_ever(folder, notify, started):
 def test_sigkill_at_any_moment_loses_no_alert_and_every_one_is_delivered(tmp_path, kills):
     chance, processes = random.Random(0), multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload([__name__])
-    with Server(lambda _: (503 if chance.random() < 0.02 else 200, {})) as server:
+    with Receiver(lambda _: (503 if chance.random() < 0.02 else 200, {})) as server:
         for number in range(kills):
             started, heard = processes.Event(), len(server.requests)
             hub = processes.Process(

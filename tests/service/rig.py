@@ -1,6 +1,7 @@
 """Real parts on loopback: an RTSP server, publishers, a webhook receiver and the monitor."""
 
 import json
+import os
 import re
 import shutil
 import signal
@@ -16,10 +17,9 @@ from pathlib import Path
 
 import httpx
 import psutil
+import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
-
-from tests.conftest import missing
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 90  # Generous: a wait ends as soon as its condition holds.
@@ -30,6 +30,11 @@ H264_B_FRAMES = f"{_X264} -bf 2 -b_strategy 0 -g 30"
 _X265_PARAMETERS = "keyint=15:log-level=none:pools=1:frame-threads=1"
 H265 = f"-c:v libx265 -preset ultrafast -pix_fmt yuv420p -x265-params {_X265_PARAMETERS}"
 MJPEG = "-c:v mjpeg -pix_fmt yuvj420p -huffman default -force_duplicated_matrix 1"
+
+
+def missing(reason):
+    """Skip for a user who lacks something; fail in CI, which must have everything."""
+    (pytest.fail if os.environ.get("PRODISC_NO_SKIPS") else pytest.skip)(reason)
 
 
 def wait_for(condition, what="the condition", seconds=PATIENCE):
@@ -143,34 +148,50 @@ class MediaMtx(Process):
 
 
 class Receiver(ThreadingHTTPServer):
-    """A webhook receiver. It answers with `statuses` first, and keeps what it accepts."""
+    """A webhook that keeps every request. `answer` gives the status and headers for a body."""
 
-    def __init__(self, statuses=(), port=0):
-        super().__init__(("127.0.0.1", port), _ReceiverHandler)
-        self.statuses, self.messages = list(statuses), []
-        self.is_awake = threading.Event()  # While it is clear, requests hang.
-        self.is_awake.set()
-        self.url = f"http://127.0.0.1:{self.server_port}/hooks/MARKED-token"
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+    def __init__(self, answer=lambda body: (200, {}), port=0):
+        super().__init__(("127.0.0.1", port), _Handler)
+        self.answer, self.requests, self.accepted = answer, [], []
+        self.address = f"127.0.0.1:{self.server_port}"
+        self.url = f"http://{self.address}/hooks/MARKED-token"
+        self.notify = [{"webhook": self.url}]
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    @property
+    def messages(self):
+        return [json.loads(body) for body in self.accepted]
+
+    def told(self, *keys):
+        return [tuple(message[key] for key in keys) for message in self.messages]
 
     def wait_for(self, count):
-        wait_for(lambda: len(self.messages) >= count, lambda: f"{count} of {self.messages}")
-        return self.messages[:count]
+        wait_for(lambda: len(self.accepted) >= count, lambda: f"{count} of {self.accepted}")
+        return self.messages
+
+    def handle_error(self, *_):
+        """A sender that is killed hangs up."""
 
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
 
 
-class _ReceiverHandler(BaseHTTPRequestHandler):
+class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.is_awake.wait()
-        status = self.server.statuses.pop(0) if self.server.statuses else 200
+        length = int(self.headers.get("Content-Length", 0))
+        if len(body := self.rfile.read(length)) < length:
+            return
+        self.server.requests.append(self)
+        status, headers = self.server.answer(body)
         if status == 200:
-            self.server.messages.append(message)
+            self.server.accepted.append(body)
         self.send_response(status)
+        for header in headers.items():
+            self.send_header(*header)
         self.end_headers()
+
+    do_GET = do_POST
 
     def log_message(self, *_):
         pass

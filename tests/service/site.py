@@ -1,6 +1,7 @@
 """Everything around a monitor in the soak test, and the ways in which it breaks."""
 
 import signal
+import threading
 import time
 from collections import defaultdict
 from contextlib import closing, contextmanager
@@ -20,8 +21,9 @@ class Site:
 
     def __init__(self, folder, videos, dice):
         self._folder, self.videos, self._dice = folder, videos, dice
-        self.monitor, self.receiver = None, Receiver()
-        self.messages = self.receiver.messages
+        self.monitor, self.receiver = None, Receiver(self._answer)
+        self._statuses, self._is_awake = [], threading.Event()  # While it is clear, requests hang.
+        self._is_awake.set()
         self._seconds, self._publishers = defaultdict(list), {}
         self._start_server(None)
 
@@ -31,16 +33,16 @@ class Site:
 
     def suffer(self, fault):
         mends_itself = fault.endswith("watcher")
-        with getattr(self, fault)() as blinded:
+        with getattr(self, fault)() as offline:
             began = time.monotonic()
-            if blinded:
-                wait_for(lambda: not self._up() & set(blinded), f"{fault} to show")
+            if offline:
+                wait_for(lambda: not self._up() & set(offline), f"{fault} to show")
                 self._seconds["down", fault].append(time.monotonic() - began)
             if not mends_itself:
                 time.sleep(max(0, began + self._dice.uniform(*FAULT_SECONDS) - time.monotonic()))
         mended = began if mends_itself else time.monotonic()
         self.wait_until_all_are_up()
-        if blinded:
+        if offline:
             self._seconds["back", fault].append(time.monotonic() - mended)
 
     def worst(self, what):
@@ -62,11 +64,11 @@ class Site:
         return self._with_one_camera(lambda name: self._signal(name, signal.SIGKILL))
 
     def cover_lens(self):
-        return self._with_one_camera(lambda name: self._publish(name, BLACK), blinds=False)
+        return self._with_one_camera(lambda name: self._publish(name, BLACK), goes_offline=False)
 
     def corrupt_publisher(self):
         noise = f"-c copy -bsf:v noise=amount={self._dice.choice([100, 2000, 20_000])}"
-        return self._with_one_camera(lambda name: self._publish(name, noise), blinds=False)
+        return self._with_one_camera(lambda name: self._publish(name, noise), goes_offline=False)
 
     @contextmanager
     def stop_server(self):
@@ -84,22 +86,22 @@ class Site:
 
     @contextmanager
     def stop_receiver(self):
-        self.receiver.is_awake.clear()
+        self._is_awake.clear()
         yield ()
-        self.receiver.is_awake.set()
+        self._is_awake.set()
 
     @contextmanager
     def kill_receiver(self):
         self.receiver.__exit__()
         yield ()
-        self.receiver = Receiver(port=self.receiver.server_port)
-        self.receiver.messages = self.messages
+        before, self.receiver = self.receiver, Receiver(self._answer, self.receiver.server_port)
+        self.receiver.accepted[:0] = before.accepted
 
     @contextmanager
     def corrupt_receiver(self):
-        self.receiver.statuses = [self._dice.choice([429, 500, 503]) for _ in range(100)]
+        self._statuses = [self._dice.choice([429, 500, 503]) for _ in range(100)]
         yield ()
-        self.receiver.statuses = []
+        self._statuses = []
 
     def stop_watcher(self):
         return self._with_the_watcher(signal.SIGSTOP)
@@ -116,11 +118,15 @@ class Site:
         yield self.videos
 
     @contextmanager
-    def _with_one_camera(self, harm, blinds=True):
+    def _with_one_camera(self, harm, goes_offline=True):
         name = self._dice.choice(list(self.videos))
         harm(name)
-        yield [name] if blinds else ()
+        yield [name] if goes_offline else ()
         self._publish(name)
+
+    def _answer(self, _):
+        self._is_awake.wait()
+        return self._statuses.pop(0) if self._statuses else 200, {}
 
     def _up(self):
         time.sleep(0.2)  # Scrapes must not be the monitor's main load.

@@ -44,7 +44,7 @@ def test_an_event_fires_then_resolves_and_a_calm_camera_stays_quiet(
             server.publish(name, video)
         receiver.wait_for(1)
         during = monitor.metrics()
-        firing, resolved = receiver.wait_for(2)
+        firing, resolved = receiver.wait_for(2)[:2]
         monitor.wait_for_metric("notifications_total", "sent", "webhook", test=lambda n: n == 2)
         after = monitor.metrics()
         assert monitor.stop() == 0

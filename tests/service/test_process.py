@@ -8,7 +8,6 @@ import time
 import psutil
 import pytest
 
-from tests.hub.driving import dead_address
 from tests.service.rig import (
     H264,
     PATIENCE,
@@ -20,8 +19,6 @@ from tests.service.rig import (
 )
 
 ALWAYS = 1e-30
-
-dead = pytest.fixture(dead_address)
 
 
 def has_ended(process):
@@ -97,7 +94,7 @@ def test_a_frozen_and_a_covered_camera_each_raise_their_own_alert(
     cameras["frozen"]["threshold"] = ALWAYS
     with Monitor(tmp_path, cameras=cameras, notify=notify, offline_after=25):
         told = {
-            (each["camera"], each["kind"], each["state"]): each for each in receiver.wait_for(4)
+            (each["camera"], each["kind"], each["state"]): each for each in receiver.wait_for(4)[:4]
         }
     assert told["frozen", "anomaly", "resolved"]["reason"] == "camera lost"
     for name in cameras:

@@ -31,7 +31,7 @@ SAMPLES = 40  # a second apart
 
 def footage(folder, data):
     subprocess.run([sys.executable, "-m", "demo", folder], check=True, cwd=ROOT)
-    # Left alone, these two score far under the level, so an alert from either is a fault's doing.
+    # Left alone, these two score far under the threshold, so only a fault makes them alert.
     room = data / "quiet/one-by-one-person-detection.mp4"
     street = data / "street/Normal_Videos_129_x264.mp4"
     sources = {"fire": folder / "warehouse.mp4", "street": street, "room": room}
@@ -107,7 +107,7 @@ def test_the_monitor_outlasts_random_faults(tmp_path, data):
             assert monitor.stop() == 0
 
     stored = site.stored_alerts()
-    told = {(each["id"], each["state"]) for each in site.messages}
+    told = {(each["id"], each["state"]) for each in site.receiver.messages}
     sent = [alert for alert in stored if not alert.muted]
     lost = [a.id for a in sent if not {(a.id, "firing"), (a.id, "resolved")} <= told]
     anomalies = Counter(alert.camera for alert in stored if alert.kind == "anomaly")
@@ -132,7 +132,7 @@ def test_the_monitor_outlasts_random_faults(tmp_path, data):
     assert not lost
     assert set(re.findall(r"alert firing.* id=(\S+)", monitor.log)) <= {a.id for a in stored}
     assert anomalies.keys() == {"fire"}
-    assert b"MARKED" not in shown + monitor.written() + str(site.messages).encode()
+    assert b"MARKED" not in shown + monitor.written() + str(site.receiver.messages).encode()
     for key in before:
         was, now = before[key][0], after[key][0]
         assert now < 1.05 * was if key.endswith("MB") else now == was, key

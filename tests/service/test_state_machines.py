@@ -34,7 +34,7 @@ def test_a_long_wait_for_a_keyframe_is_no_fault():
     assert health.status(30) is Status.WAITING
 
 
-def test_only_lasting_damage_makes_a_camera_blind():
+def test_only_lasting_damage_makes_a_camera_offline():
     health = CameraHealth()
     health.segment(0)
     health.skipping(Status.DAMAGED)
@@ -140,7 +140,7 @@ def test_a_calm_camera_gives_its_first_stretch_soon_and_then_four_an_hour():
     assert (sent[0], len(sent)) == (90, 4)
 
 
-def test_three_quick_crashes_set_a_camera_aside_and_rare_ones_do_not():
+def test_three_quick_crashes_quarantine_a_camera_and_rare_ones_do_not():
     record, waits = Record(), []
     for now in (0, 1000, 2000, 2010, 2020, 2030 + QUARANTINE_SECONDS, 9000):
         record.crashed(now)

@@ -20,8 +20,8 @@ from monitor.ingest.packet_buffer import PacketBuffer
 from monitor.ingest.packets import Coding, Packet, unix_time
 from prodisc.errors import InputError
 from prodisc.video.reading import read_frames
+from tests.ingest.cameras import watching
 from tests.service import rig
-from tests.service.cameras import watching
 from tests.service.rig import pattern_video, wait_for
 
 
@@ -34,7 +34,7 @@ def play(mp4):
     return frames
 
 
-def recall(camera):
+def missed_clip(camera):
     clips, latest = [], camera.worker.latest
     ClipWriter("gate", camera.source.packet_buffer, clips.append).recall(
         "id", latest.received, latest.frame
@@ -53,7 +53,7 @@ def test_every_codec_gives_a_clip_of_its_own_frames_live_and_from_a_looped_file(
             for source in (server.url(codec), video):
                 cameras.append((codec, video, stack.enter_context(watching(source))))
         wait_for(lambda: all(len(camera.segments) >= 6 for *_, camera in cameras))
-        clips = [(codec, video, recall(camera)) for codec, video, camera in cameras]
+        clips = [(codec, video, missed_clip(camera)) for codec, video, camera in cameras]
     for codec, video, clip in clips:
         frames = play(clip.mp4)
         assert clip.codec == codec

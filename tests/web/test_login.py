@@ -9,7 +9,7 @@ import pytest
 from monitor.web import alerts, cameras, login
 from monitor.web.server import MAX_BODY_BYTES, MAX_CONNECTIONS, MAX_HEAD_BYTES
 from prodisc.errors import InputError
-from tests.console.rig import PASSWORD, Site, form_token, send_form
+from tests.web.rig import PASSWORD, Site, form_token, send_form
 
 
 def log_in(client, password=PASSWORD, **options):

@@ -8,8 +8,8 @@ from monitor import messages
 from monitor.health import Status
 from monitor.store import Verdict
 from prodisc.settings import CameraSettings
-from tests.console.rig import Browser, Site
 from tests.service.rig import H264, H265, make_video, pattern_video
+from tests.web.rig import Browser, Site
 
 CAMERAS = {"gate": {"ignore": [[[0, 0], [0.5, 0], [0, 0.5]]]}, "<b>": {}, "W" * 100: {}}
 PLAYED = "return document.querySelector('video')?.currentTime"

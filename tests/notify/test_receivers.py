@@ -13,8 +13,18 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from monitor.notify import delivery, webhooks
 from monitor.notify.mqtt import slug
-from tests.hub.driving import JPEG, Driven, Server, cameras
-from tests.service.rig import Process, free_port, monitor_command, program, wait_for, write_config
+from tests.hub.driving import JPEG, Driven, cameras
+from tests.service.rig import (
+    Process,
+    Receiver,
+    free_port,
+    monitor_command,
+    program,
+    wait_for,
+    write_config,
+)
+
+pytestmark = pytest.mark.usefixtures("quick_retries")
 
 PASSWORD = "MARKED p@ss"
 LISTENING = r'"Listening on" address=(\S+)\s'
@@ -36,7 +46,7 @@ class Alertmanager(Process):
             program("prometheus-alertmanager"),
             f"--config.file={path}",
             f"--storage.path={folder / 'am'}",
-            "--webhooks.listen-address=127.0.0.1:0",
+            "--web.listen-address=127.0.0.1:0",
             "--cluster.listen-address=",
         ]
         super().__init__(command, folder / "am.log")
@@ -82,13 +92,13 @@ def expect(topics, topic, payload):
 
 
 def test_alertmanager_notifies_even_of_an_alert_shorter_than_its_group_wait(
-    tmp_path, server, monkeypatch
+    tmp_path, receiver, monkeypatch
 ):
-    with Alertmanager(tmp_path, server.url) as manager:
+    with Alertmanager(tmp_path, receiver.url) as manager:
         keys = {"notify": [{"alertmanager": manager.url}], "public_url": "https://cctv.example"}
         with Driven(tmp_path, time.time(), **keys) as site:
             short = site.end(site.open())
-            [told] = server.wait_for(1)[0]["alerts"]
+            [told] = receiver.wait_for(1)[0]["alerts"]
             assert told["status"] == "firing"
             labels = {"alertname": "ProdiscAnomaly", "camera": "gate", "kind": "anomaly"}
             assert told["labels"] == labels | {"id": short}
@@ -98,18 +108,18 @@ def test_alertmanager_notifies_even_of_an_alert_shorter_than_its_group_wait(
             site.wait_until_delivered()
             monkeypatch.setattr(webhooks, "SHORTEST_FIRING_SECONDS", 0)
             long = site.open()
-            server.wait_for(2)
+            receiver.wait_for(2)
             site.end(long)
-            [told] = server.wait_for(3)[2]["alerts"]
+            [told] = receiver.wait_for(3)[2]["alerts"]
             assert (told["labels"]["id"], told["status"]) == (long, "resolved")
 
 
 def test_an_open_alert_is_repeated_to_an_alertmanager_that_would_forget_it(
-    tmp_path, server, monkeypatch
+    tmp_path, receiver, monkeypatch
 ):
     monkeypatch.setattr(delivery, "REFRESH_SECONDS", 0.1)
     with (
-        Alertmanager(tmp_path, server.url) as manager,
+        Alertmanager(tmp_path, receiver.url) as manager,
         Driven(tmp_path, time.time(), notify=[{"alertmanager": f"{manager.url}/"}]) as site,
     ):
         site.open()
@@ -159,12 +169,12 @@ def test_mqtt_delivers_after_the_broker_was_away(tmp_path):
             expect(topics, "site/north/availability", b"online")
 
 
-def test_apprise_sends_one_message_for_an_event_with_its_snapshot(tmp_path, server):
+def test_apprise_sends_one_message_for_an_event_with_its_snapshot(tmp_path, receiver):
     keys = {"time_zone": "Asia/Tokyo", "public_url": "https://cctv.example"}
-    with Driven(tmp_path, notify=[{"apprise": f"json://{server.address}/hook"}], **keys) as site:
+    with Driven(tmp_path, notify=[{"apprise": f"json://{receiver.address}/hook"}], **keys) as site:
         id = site.end(site.open(description="<b>a fire</b>"))
         site.wait_until_delivered()
-    [message] = server.messages
+    [message] = receiver.messages
     assert message["title"] == "Alert on gate"
     assert message["message"].splitlines() == [
         "<b>a fire</b>",
@@ -175,14 +185,14 @@ def test_apprise_sends_one_message_for_an_event_with_its_snapshot(tmp_path, serv
     assert base64.b64decode(message["attachments"][0]["base64"]) == JPEG
 
 
-def test_one_command_tests_every_receiver_and_says_which_fail(tmp_path, server):
+def test_one_command_tests_every_receiver_and_says_which_fail(tmp_path, receiver):
     with (
         Mosquitto(tmp_path) as broker,
         broker.listening() as topics,
-        Server(lambda _: (403, {})) as forbidding,
+        Receiver(lambda _: (403, {})) as forbidding,
     ):
         notify = [
-            *server.notify,
+            *receiver.notify,
             *forbidding.notify,
             {"mqtt": broker.url},
             {"mqtt": broker.url.replace("%40", "")},
@@ -200,16 +210,16 @@ def test_one_command_tests_every_receiver_and_says_which_fail(tmp_path, server):
         "apprise: failed (the service is unreachable, or refused it)",
     ]
     assert (run.returncode, run.stderr) == (1, "")
-    assert server.told("kind", "state") == [("test", "firing"), ("test", "resolved")]
+    assert receiver.told("kind", "state") == [("test", "firing"), ("test", "resolved")]
     assert not (tmp_path / "prodisc-data").exists()
 
 
 @pytest.mark.parametrize("fault", ["refusing", "absent"])
 def test_no_token_reaches_the_log_the_metrics_or_a_stored_file(
-    tmp_path, server, dead, caplog, fault
+    tmp_path, receiver, dead, caplog, fault
 ):
-    server.answer = lambda _: (401, {})
-    address = server.address if fault == "refusing" else dead
+    receiver.answer = lambda _: (401, {})
+    address = receiver.address if fault == "refusing" else dead
     keys = {
         "notify": [
             {"webhook": f"http://u:MARKED@{address}/MARKED?token=MARKED", "secret": "MARKED"},

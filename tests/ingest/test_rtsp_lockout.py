@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from monitor.config.addresses import stream_address
 from monitor.health import Status
 from monitor.ingest.rtsp_lockout import TRIAL_SECONDS, CameraLogin, LockoutGuard, Permission
-from tests.service.cameras import Recorder, watching
+from tests.ingest.cameras import Recorder, watching
 from tests.service.rig import PATIENCE, MediaMtx
 
 PASSWORD = "MARKED @#%41/"

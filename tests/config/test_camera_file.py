@@ -41,7 +41,7 @@ def test_the_example_is_valid(monkeypatch):
     assert config.cameras["gate"].ignore == (((0, 0), (0.3, 0), (0.3, 0.1), (0, 0.1)),)
 
 
-def test_a_cameras_own_level_wins(load):
+def test_a_cameras_own_threshold_wins(load):
     config = load(f"threshold: 0.6\n{GATE}  yard: {{url: 'rtsp://yard.example', threshold: .9}}")
     assert [config.cameras[name].settings(0).threshold for name in config.cameras] == [0.6, 0.9]
 

@@ -1,8 +1,8 @@
 import pytest
 
 from monitor.hub import cameras
-from tests.console.rig import Site
 from tests.hub.driving import be_patient
+from tests.web.rig import Site
 
 
 @pytest.fixture(autouse=True)

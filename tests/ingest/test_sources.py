@@ -17,8 +17,8 @@ from monitor.ingest.packets import Coding
 from monitor.ingest.rtsp_lockout import LockoutGuard
 from prodisc.errors import InputError
 from prodisc.video.reading import read_frames
+from tests.ingest.cameras import watching
 from tests.service import rig
-from tests.service.cameras import watching
 from tests.service.rig import MediaMtx, free_port, pattern_video, wait_for
 
 
@@ -118,7 +118,7 @@ def test_a_connection_that_gives_no_pictures_is_made_anew(server, pattern, monke
         assert camera.source.losses.collect()["reconnects"]
 
 
-def test_a_camera_says_why_it_is_blind_and_comes_back(tmp_path, pattern, monkeypatch):
+def test_a_camera_says_why_it_is_offline_and_comes_back(tmp_path, pattern, monkeypatch):
     monkeypatch.setattr(rtsp_source, "READ_TIMEOUT_SECONDS", 1)
     monkeypatch.setattr(rtsp_source, "OPEN_TIMEOUT_SECONDS", 2)
     port = free_port()

@@ -18,7 +18,7 @@ from monitor.web.alerts import ALERTS_PER_PAGE
 from monitor.web.cameras import TILES_PER_PAGE, count_alerts
 from monitor.web.charts import Chart
 from prodisc.detector.hysteresis import Hysteresis
-from tests.console.rig import PASSWORD, Site, send_form
+from tests.web.rig import PASSWORD, Site, send_form
 
 AWKWARD_NAMES = ["a/b", "Café 2", "<i>", "..", "01", "a&name=b#c", "\"' x='", "50%2F"]
 

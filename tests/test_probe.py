@@ -1,13 +1,8 @@
 import re
 import subprocess
 
-import pytest
-
 from monitor.probe import Load, ProbeResult, _conclusion
-from tests.hub.driving import dead_address
 from tests.service import rig
-
-dead = pytest.fixture(dead_address)
 
 
 def test_the_probe_describes_each_camera_or_says_why_not(tmp_path, server, recorder, pattern, dead):

@@ -10,6 +10,8 @@ from monitor.store.database import Database
 from prodisc.errors import InputError
 from tests.hub.driving import DAY, FRIDAY, HOUR, JPEG, Driven, cameras
 
+pytestmark = pytest.mark.usefixtures("quick_retries")
+
 
 def kept(site, id):
     site.store.flush()
