@@ -72,7 +72,7 @@ class FalseAlarm:
 
 @dataclass(frozen=True)
 class Retract:
-    """That alert was no false alarm after all. Like `FalseAlarm`, it is answered by `BaselineUpdate`."""
+    """That alert was no false alarm after all."""
 
     camera: str
     id: str
