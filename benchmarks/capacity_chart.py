@@ -1,4 +1,4 @@
-"""python -m benchmarks.capacity_chart draws docs/images/capacity.png from docs/capacity.md."""
+"""python -m benchmarks.capacity_chart draws docs/images/capacity.png from the benchmarks page."""
 
 import re
 from pathlib import Path
@@ -13,7 +13,8 @@ _BAR = 0.27
 
 def main() -> None:
     """One panel for each section that holds a table of `benchmarks.capacity`."""
-    sections = re.split(r"^#+ ", (DOCS / "capacity.md").read_text(), flags=re.MULTILINE)
+    page = (DOCS / "development/benchmarks.md").read_text()
+    sections = re.split(r"^#+ ", page, flags=re.MULTILINE)
     tables = {each.partition("\n")[0]: rows for each in sections if (rows := _ROW.findall(each))}
     cases = list(dict.fromkeys(case for rows in tables.values() for case, _, _ in rows))
     figure = Figure((9, 3.6), layout="constrained")

@@ -5,7 +5,7 @@ public_url: https://cctv.example # the console as people reach it, for links in 
 data_dir: prodisc-data
 time_zone: Europe/Berlin
 # model: site.safetensors
-# trial: true # store alerts but send none, while you choose levels
+# trial: true # store alerts but send none, while you choose thresholds
 
 cameras:
   lobby:
