@@ -1,23 +1,25 @@
-"""What a monitor keeps for retraining: the rows behind each verdict, and samples of calm ones.
+"""What a monitor keeps for retraining: the features behind each verdict, and calm samples.
 
     DATA_DIR/training/running.safetensors       the model that the monitor runs
     DATA_DIR/training/verdicts/ALERT.rows       one stretch for each verdict
     DATA_DIR/training/calm/CAMERA/TIME.rows     a bounded sample of each camera
 
 Every file is written whole and then renamed, so training can read while the monitor runs.
+An alert's evidence holds its features in the same `.rows` format.
 """
 
 import hashlib
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from prodisc.errors import InputError
 from prodisc.features import Floats
@@ -27,10 +29,11 @@ from prodisc.settings import CameraSettings
 MAX_VERDICTS = 2000
 MAX_CALM_PER_CAMERA = 32
 MAX_CALM_AGE_SECONDS = 30 * 24 * 3600
-MAX_ROWS = 240
+MAX_SEGMENTS = 240
 
 _SUFFIX = ".rows"
 _METADATA_KEY = "prodisc"
+_Header = TypeVar("_Header", bound=BaseModel)
 
 Verdict = Literal["real", "false", "missed", "calm"]
 
@@ -43,8 +46,8 @@ class Note(BaseModel):
     format_version: Literal[1] = 1
     camera: str
     verdict: Verdict
-    start: float  # the verdict is about the rows from here on; earlier ones only lead in
-    rows: str  # the fingerprint of their `FeatureSpec`
+    start: float  # the verdict is about the segments from here on; earlier ones only lead in
+    rows: str  # the fingerprint of the `FeatureSpec`, under its stored name
     settings: CameraSettings = CameraSettings()  # the camera's, at the time
     description: str = ""  # the alert's
 
@@ -52,7 +55,7 @@ class Note(BaseModel):
 @dataclass(frozen=True)
 class Stretch:
     note: Note
-    times: NDArray[np.float64]  # when each row's segment ended
+    times: NDArray[np.float64]  # when each segment ended
     rows: Floats  # (segments, width)
 
 
@@ -101,29 +104,53 @@ class Archive:
         return self.folder / "verdicts" / f"{_file_name(alert)}{_SUFFIX}"
 
 
+def encode_features(
+    header: BaseModel,
+    times: NDArray[np.float64],
+    features: NDArray[np.floating],
+    scores: Floats | None = None,
+) -> bytes:
+    """A `.rows` file: safetensors with one entry for each segment, and the header as JSON."""
+    given = {"times": times, "rows": features, "scores": scores}
+    arrays = {key: np.ascontiguousarray(each) for key, each in given.items() if each is not None}
+    return safetensors.numpy.save(arrays, {_METADATA_KEY: header.model_dump_json()})
+
+
+def decode_features(
+    data: bytes, header: type[_Header]
+) -> tuple[_Header, NDArray[np.float64], Floats, Floats | None]:
+    """What `encode_features` was given. Raises ValueError if the file is damaged or too new."""
+    try:
+        arrays = safetensors.numpy.load(data)
+        if "about" in arrays:  # An alert's evidence, in format 1.
+            text, features = arrays["about"].tobytes(), arrays["values"]
+        else:  # safetensors gives the metadata of a path alone, and not of bytes.
+            index = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+            text, features = (index["__metadata__"] or {})[_METADATA_KEY], arrays["rows"]
+        about = header.model_validate_json(text)
+        return about, arrays["times"], features.astype(np.float32), arrays.get("scores")
+    except (safetensors.SafetensorError, KeyError) as error:
+        raise ValueError("not a whole .rows file") from error
+
+
 def _write(path: Path, stretch: Stretch) -> None:
     """Of a long alert, the beginning is kept: that is what raised it."""
     lead_in = int(np.searchsorted(stretch.times, stretch.note.start))
-    first = max(lead_in - MAX_ROWS // 2, 0)
-    kept = slice(first, first + MAX_ROWS)
-    arrays: dict[str, NDArray[np.floating]] = {
-        "times": np.array(stretch.times[kept], np.float64),
-        "rows": np.array(stretch.rows[kept], np.float16),
-    }
+    first = max(lead_in - MAX_SEGMENTS // 2, 0)
+    kept = slice(first, first + MAX_SEGMENTS)
+    times, features = stretch.times[kept].astype(np.float64), stretch.rows[kept].astype(np.float16)
     with replacing(path) as draft:
-        metadata = {_METADATA_KEY: stretch.note.model_dump_json()}
-        draft.write_bytes(safetensors.numpy.save(arrays, metadata))
+        draft.write_bytes(encode_features(stretch.note, times, features))
 
 
 def _read(path: Path) -> Stretch:
     try:
-        with safetensors.safe_open(path, "np") as file:
-            note = Note.model_validate_json((file.metadata() or {}).get(_METADATA_KEY, ""))
-            return Stretch(note, file.get_tensor("times"), file.get_tensor("rows").astype("f4"))
-    except (safetensors.SafetensorError, ValidationError):
+        note, times, features, _ = decode_features(path.read_bytes(), Note)
+    except ValueError:
         raise InputError(
             f"{path}: damaged, or from a newer ProDisc Monitor; delete it, or upgrade"
         ) from None
+    return Stretch(note, times, features)
 
 
 def _file_name(name: str) -> str:

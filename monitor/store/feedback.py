@@ -2,9 +2,7 @@
 
 from typing import Literal
 
-import numpy as np
-import safetensors.numpy
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from monitor.messages import TimedFeatures
 from monitor.store.alert import Alert, Kind, Verdict
@@ -13,13 +11,11 @@ from monitor.store.evidence import EvidenceFiles, Piece
 from monitor.store.io_worker import IOWorker
 from prodisc.features import FeatureSpec
 from prodisc.settings import CameraSettings
-from prodisc.verdicts import Archive, Note, Stretch
-
-_ARRAYS = ("times", "values", "scores")
+from prodisc.verdicts import Archive, Note, Stretch, decode_features, encode_features
 
 
-class _About(BaseModel):
-    format_version: Literal[1] = 1
+class _Header(BaseModel):
+    format_version: Literal[1, 2] = 2
     spec: FeatureSpec
     settings: CameraSettings
 
@@ -34,9 +30,8 @@ class Feedback:
         self._evidence, self._io = evidence, io
 
     def keep_features(self, id: str, features: TimedFeatures, settings: CameraSettings) -> None:
-        about = _About(spec=features.spec, settings=settings).model_dump_json().encode()
-        arrays = {name: np.ascontiguousarray(getattr(features, name)) for name in _ARRAYS}
-        data = safetensors.numpy.save({**arrays, "about": np.frombuffer(about, np.uint8)})
+        header = _Header(spec=features.spec, settings=settings)
+        data = encode_features(header, features.times, features.values, features.scores)
         self._evidence.save(id, Piece.FEATURES, data)
 
     def features(self, id: str) -> TimedFeatures | None:
@@ -85,11 +80,13 @@ class Feedback:
 
     def _read(self, id: str) -> tuple[TimedFeatures, CameraSettings] | None:
         try:
-            arrays = safetensors.numpy.load(self._evidence.read(id, Piece.FEATURES) or b"")
-            about = _About.model_validate_json(arrays.pop("about").tobytes())
-        except (safetensors.SafetensorError, ValidationError):  # gone, or cut short by a power cut
+            data = self._evidence.read(id, Piece.FEATURES) or b""
+            header, times, values, scores = decode_features(data, _Header)
+        except ValueError:  # gone, or cut short by a power cut
             return None
-        return TimedFeatures(about.spec, **arrays), about.settings
+        if scores is None:
+            return None
+        return TimedFeatures(header.spec, times, values, scores), header.settings
 
 
 def _archived_as(alert: Alert) -> Literal["real", "false", "missed"] | None:
