@@ -21,7 +21,7 @@ import typer
 
 from benchmarks import machine, peers, streams
 from prodisc.commands import common
-from prodisc.training.examples.cache import CACHE_VARIABLE
+from prodisc.datasets.encoding import CACHE_VARIABLE
 from tests.service import rig
 
 USUAL_SECONDS, USUAL_CAMERAS = 360, 50

@@ -22,30 +22,25 @@ from platformdirs import user_cache_path
 
 from benchmarks.footage import after_lead_in, as_substream
 from prodisc.commands import common
-from prodisc.detector import calibration
+from prodisc.datasets.encoding import CACHE_VARIABLE
+from prodisc.datasets.examples import Example
+from prodisc.datasets.labels import Video
+from prodisc.datasets.loading import stream_examples
 from prodisc.detector.head import Head
 from prodisc.encoder import extractor as features
 from prodisc.evaluation.metrics import Samples, clips, count_alerts, seconds_inside
 from prodisc.evaluation.scored import Scored
-from prodisc.features import CAMERA_FEATURES, FOCUS, MOTION, SCENE, Floats
-from prodisc.training.examples import Example, stream_examples
-from prodisc.training.examples.cache import CACHE_VARIABLE
-from prodisc.training.labels import Video
-from prodisc.training.wording import share
+from prodisc.evaluation.threshold import choose_for_share
+from prodisc.features import CAMERA_FEATURES, MOTION, ROI, SCENE, Floats
+from prodisc.terminal import share
 from tools import starter
-from tools.starter_release import (
-    LEVEL_FOLDERS,
-    Footage,
-    Starters,
-    choose_level,
-    read_footage,
-)
+from tools.starter import FALSE_SHARE, THRESHOLD_FOLDERS, Footage, Starters, read_footage
 
 AUC_FOLDERS = ("street", "falls_lab", "falls_home", "crowd", "fights")
 FOLDERS = (*AUC_FOLDERS, "quiet", "crimes")
 COLUMNS = ("mean", "within", "caught", "false", "delay", "quiet", "fight clips", "others", "crimes")
 
-Levels = Mapping[str, float]
+Thresholds = Mapping[str, float]
 
 
 class Part(StrEnum):
@@ -57,11 +52,13 @@ class Part(StrEnum):
     EXACT = "exact"
 
 
-def levels_from_others(starters: Starters, footage: Footage) -> Levels:
-    """For each folder, the level that the other folders choose."""
-    scored = {name: list(map(starters.judge, footage[name])) for name in LEVEL_FOLDERS}
+def thresholds_from_others(starters: Starters, footage: Footage) -> Thresholds:
+    """For each folder, the threshold that the other folders choose."""
+    scored = {name: list(map(starters.score, footage[name])) for name in THRESHOLD_FOLDERS}
     return {
-        name: choose_level([each for other in scored if other != name for each in scored[other]])
+        name: choose_for_share(
+            [each for other in scored if other != name for each in scored[other]], FALSE_SHARE
+        )
         for name in footage
     }
 
@@ -82,12 +79,12 @@ def table_row(
     name: str,
     starters: Starters,
     footage: Footage,
-    levels: Levels | None = None,
+    thresholds: Thresholds | None = None,
     lead_ins: Mapping[Path, float] | None = None,
 ) -> str:
-    levels, lead_ins = levels or levels_from_others(starters, footage), lead_ins or {}
+    thresholds, lead_ins = thresholds or thresholds_from_others(starters, footage), lead_ins or {}
     results = {
-        folder: [starters.judge(example, levels[folder]) for example in examples]
+        folder: [starters.score(example, thresholds[folder]) for example in examples]
         for folder, examples in footage.items()
     }
     aucs = [
@@ -95,7 +92,7 @@ def table_row(
         for folder in AUC_FOLDERS
     ]
     within = [segment_auc([each], lead_ins) for each in results["street"] if each.video.events]
-    alerts = count_alerts([each for folder in LEVEL_FOLDERS for each in results[folder]])
+    alerts = count_alerts([each for folder in THRESHOLD_FOLDERS for each in results[folder]])
     fights = count_alerts(results["fights"])
     crimes = count_alerts(results.get("crimes", []))
     cells = [
@@ -112,10 +109,10 @@ def table_row(
 
 
 def ablations(footage: Footage) -> Iterator[str]:
-    """Each row takes one part away, then trains and chooses its levels anew."""
+    """Each row takes one part away, then trains and chooses its thresholds anew."""
 
-    def without_focus(values: Floats) -> None:
-        values[:, FOCUS] = values[:, SCENE]
+    def without_roi(values: Floats) -> None:
+        values[:, ROI] = values[:, SCENE]
 
     def without_motion(values: Floats) -> None:
         values[:, MOTION] = 0
@@ -133,9 +130,11 @@ def ablations(footage: Footage) -> Iterator[str]:
             return table_row(name, Starters(changed), changed)
 
     yield row("without motion", change=without_motion)
-    yield row("without the focus", change=without_focus)
-    yield row("without its own normal", mock.patch.object(calibration, "PULL", 0))
-    yield row("without imagined videos", mock.patch.object(starter, "IMAGINED_PER_CLASS", 0))
+    yield row("without the region of interest", change=without_roi)
+    no_pull = starter.NEW_MODEL_PARAMS.calibration.model_copy(update={"pull": 0})
+    params = starter.NEW_MODEL_PARAMS.model_copy(update={"calibration": no_pull})
+    yield row("without the baseline", mock.patch.object(starter, "NEW_MODEL_PARAMS", params))
+    yield row("without synthetic examples", mock.patch.object(starter, "SYNTHETIC_PER_CLASS", 0))
     yield row(
         "without training", mock.patch.object(starter, "fit", lambda _, how, seed: Head(how.shape))
     )
@@ -153,15 +152,15 @@ def remade(footage: Footage, change: Callable[[Video], Video]) -> dict[str, list
 def table_rows(root: Path, parts: Sequence[Part], scratch: Path) -> Iterator[str]:
     footage = read_footage(root, FOLDERS)
     starters = Starters(footage)
-    levels = levels_from_others(starters, footage)
+    thresholds = thresholds_from_others(starters, footage)
     if Part.SHIPPED in parts:
-        yield table_row("the starter model", starters, footage, levels)
+        yield table_row("the starter model", starters, footage, thresholds)
     if Part.SEEDS in parts:
         for seed in (1, 2):
             yield table_row(f"rebuilt with seed {seed}", Starters(footage, seed), footage)
     if Part.ABLATION in parts:
         yield from ablations(footage)
-    # From here on, the models and levels stay those of the original footage.
+    # From here on, the models and thresholds stay those of the original footage.
     if Part.LEAD_IN in parts:
         lead_ins = {}
 
@@ -173,12 +172,12 @@ def table_rows(root: Path, parts: Sequence[Part], scratch: Path) -> Iterator[str
             return longer
 
         longer = remade(footage, lead_in)
-        yield table_row("after a lead-in", starters, longer, levels)
-        yield table_row("the same, AUC without it", starters, longer, levels, lead_ins)
+        yield table_row("after a lead-in", starters, longer, thresholds)
+        yield table_row("the same, AUC without it", starters, longer, thresholds, lead_ins)
     if Part.SUBSTREAM in parts:
         for rate in (15, 5):
             sent = remade(footage, partial(as_substream, rate=rate, scratch=scratch))
-            yield table_row(f"360p at {rate} frames/s", starters, sent, levels)
+            yield table_row(f"360p at {rate} frames/s", starters, sent, thresholds)
     if Part.EXACT in parts:
         exact_encoder = features.Encoder(exact=True)
         with (
@@ -186,7 +185,7 @@ def table_rows(root: Path, parts: Sequence[Part], scratch: Path) -> Iterator[str
             mock.patch.dict(os.environ, {CACHE_VARIABLE: str(scratch / "exact")}),
         ):
             exact = remade(footage, lambda video: video)
-        yield table_row("every patch in fp32", starters, exact, levels)
+        yield table_row("every patch in fp32", starters, exact, thresholds)
 
 
 def main(
@@ -194,7 +193,7 @@ def main(
     part: Annotated[list[Part] | None, typer.Option(help="By default, all of them.")] = None,
     scratch: Annotated[Path | None, typer.Option(help="Keeps the re-encoded videos.")] = None,
 ) -> None:
-    """Print accuracy with no site training, in folds by group, at other folders' levels."""
+    """Print accuracy with no site training, in folds by group, at other folders' thresholds."""
     columns = ("", *AUC_FOLDERS, *COLUMNS)
     print(f"| {' | '.join(columns)} |\n|{' --- |' * len(columns)}")
     for row in table_rows(footage, part or list(Part), scratch or user_cache_path("prodisc-bench")):

@@ -16,7 +16,7 @@ import typer
 
 from benchmarks import machine, peers
 from prodisc.commands import common
-from prodisc.encoder import Encoder, Job
+from prodisc.encoder import Encoder, EncoderInput
 from prodisc.features import Floats, Pixels
 from prodisc.video.segments import Segment
 
@@ -43,12 +43,12 @@ def cameras_of(folder: Path) -> Cameras:
 
 def play(encoder: Encoder, cameras: Cameras, noisy: bool = False) -> tuple[float, Floats]:
     """The rate once every camera has sent its first picture, and the checked scene embeddings."""
-    memories = [encoder.new_memory() for _ in cameras]
+    kv_caches = [encoder.new_cache() for _ in cameras]
     count, seconds, checked = 0, 0.0, []
     for step in range(4 if noisy else STEPS):
         jobs = [
-            Job(memory, _rain(each[step].picture, step * noisy), each[step].motion.focus)
-            for memory, each in zip(memories, cameras, strict=True)
+            EncoderInput(kv_cache, _rain(each[step].picture, step * noisy), each[step].motion.roi)
+            for kv_cache, each in zip(kv_caches, cameras, strict=True)
             if step < len(each)
         ]
         start = time.perf_counter()
@@ -101,7 +101,9 @@ def main(
     folders = {name: cameras_of(footage / name) for name in FOLDERS}
     reference = Encoder(device, exact=True)
     exact = {
-        name: reference.encode([Job(reference.new_memory(), x) for x in checked_pictures(cameras)])
+        name: reference.encode(
+            [EncoderInput(reference.new_cache(), x) for x in checked_pictures(cameras)]
+        )
         for name, cameras in folders.items()
     }
     encoder = Encoder(device)

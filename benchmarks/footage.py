@@ -5,8 +5,8 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
+from prodisc.datasets.labels import Video
 from prodisc.files import replacing
-from prodisc.training.labels import Video
 from prodisc.video.reading import frame_rate
 
 LEAD_IN_SECONDS = (10, 70)

@@ -20,18 +20,16 @@ import numpy as np
 import typer
 
 from prodisc.commands import common
+from prodisc.datasets.loading import has_splits, read_data, stream_examples
 from prodisc.detector.head import Head
 from prodisc.detector.model import Model
 from prodisc.errors import InputError
 from prodisc.evaluation.metrics import measure
 from prodisc.features import CLIP_FEATURES
-from prodisc.training.bags import segment_logits
-from prodisc.training.corpus import Lesson, prepare, typical_length
-from prodisc.training.examples import stream_examples
+from prodisc.training.bags import PreparedVideo, prepare, segment_logits, typical_length
 from prodisc.training.fit import fit
-from prodisc.training.labels import has_splits, read_data
 from prodisc.training.recipe import Recipe, paper_recipe, scratch_recipe
-from prodisc.training.trainer import rows_for
+from prodisc.training.trainer import spec_for
 
 TIMED_SEGMENTS = (32, 256)
 TIMED_RUNS = 200
@@ -41,7 +39,9 @@ LEARNED_LAYER_WIDTH = 128
 def print_efficiency(scratch: Path) -> None:
     """Table II, at CLIP's width. Size and time do not depend on the weights' values."""
     models = {
-        "paper preset": Model(Head(paper_recipe(CLIP_FEATURES, 1).shape), CLIP_FEATURES, level=0.5),
+        "paper preset": Model(
+            Head(paper_recipe(CLIP_FEATURES, 1).shape), CLIP_FEATURES, threshold=0.5
+        ),
         "starter and site models": Model.load(),
     }
     times = " | ".join(f"ms per video of {segments} segments" for segments in TIMED_SEGMENTS)
@@ -77,12 +77,12 @@ def print_ablation(data: Path, seeds: int, scratch: Path) -> None:
     if not has_splits(data):
         raise InputError(f"{data}: has no training and test split")
     videos = read_data(data, "train")
-    rows = rows_for(videos, paper=True)
-    train = prepare(stream_examples(videos, rows, crops=True), None, scratch)
-    test = prepare(stream_examples(read_data(data, "test"), rows), None, scratch)
+    spec = spec_for(videos, paper=True)
+    train = prepare(stream_examples(videos, spec, crops=True), None, scratch)
+    test = prepare(stream_examples(read_data(data, "test"), spec), None, scratch)
     length = typical_length(train)
-    recipes = ablations(paper_recipe(rows, length))
-    recipes["the default recipe"] = scratch_recipe(rows, length, len(train))
+    recipes = ablations(paper_recipe(spec, length))
+    recipes["the default recipe"] = scratch_recipe(spec, length, len(train))
     print("\n| head | frame AUC | abnormal videos only |\n| --- | --- | --- |")
     for name, recipe in recipes.items():
         aucs = np.array([frame_aucs(train, test, recipe, seed) for seed in range(seeds)], float)
@@ -91,10 +91,10 @@ def print_ablation(data: Path, seeds: int, scratch: Path) -> None:
 
 
 def frame_aucs(
-    train: Sequence[Lesson], test: Sequence[Lesson], recipe: Recipe, seed: int
+    train: Sequence[PreparedVideo], test: Sequence[PreparedVideo], recipe: Recipe, seed: int
 ) -> tuple[float | None, float | None]:
-    head = fit([lesson.bag for lesson in train], recipe, seed)
-    metrics = measure([lesson.scored_by(head) for lesson in test])
+    head = fit([item.bag for item in train], recipe, seed)
+    metrics = measure([item.scored_by(head) for item in test])
     return metrics.auc, metrics.auc_abnormal
 
 

@@ -11,9 +11,8 @@ import numpy as np
 import torch
 from platformdirs import user_cache_path
 
+from prodisc.encoder.backbone import Weights, choose_precision
 from prodisc.encoder.layers import PIXEL_MEAN, PIXEL_STD
-from prodisc.encoder.precision import choose_precision
-from prodisc.encoder.weights import Weights
 from prodisc.features import PICTURE_SIZE, Floats, Pixels
 from prodisc.video.reading import read_frames
 from prodisc.video.segments import Segmenter

@@ -19,11 +19,10 @@ from prodisc.detector.model import Model
 from prodisc.evaluation.metrics import clips, frames
 from prodisc.evaluation.scored import Scored
 from prodisc.features import CAMERA_FEATURES
-from prodisc.training.corpus import Lesson, prepare
+from prodisc.training.bags import PreparedVideo, prepare
 from prodisc.training.crossval import assign_folds
 from prodisc.training.trainer import Trainer
-from tools.starter import build_starter
-from tools.starter_release import TRAINING_FOLDERS, Footage, read_footage
+from tools.starter import TRAINING_FOLDERS, Footage, build_starter, read_footage
 
 SITES = {"fights": clips, "falls_lab": frames}
 ELSEWHERE = ("street", "crowd")
@@ -34,36 +33,36 @@ CLIPS_PER_CLASS = 5
 @dataclass(frozen=True)
 class Fold:
     start: Model  # has seen no test video
-    train: list[Lesson]
-    test: list[Lesson]
+    train: list[PreparedVideo]
+    test: list[PreparedVideo]
 
-    def trained_on(self, lessons: Sequence[Lesson], seed: int) -> Head:
-        return Trainer(CAMERA_FEATURES, self.start, seed=seed).head(lessons)
+    def trained_on(self, prepared: Sequence[PreparedVideo], seed: int) -> Head:
+        return Trainer(CAMERA_FEATURES, self.start, seed=seed).head(prepared)
 
-    def ten_clips(self, seed: int) -> list[Lesson]:
+    def ten_clips(self, seed: int) -> list[PreparedVideo]:
         order = np.random.default_rng(seed).permutation(len(self.train))
         shuffled = [self.train[index] for index in order]
-        normal = [lesson for lesson in shuffled if not lesson.video.abnormal]
-        abnormal = [lesson for lesson in shuffled if lesson.video.abnormal]
+        normal = [item for item in shuffled if not item.video.abnormal]
+        abnormal = [item for item in shuffled if item.video.abnormal]
         return normal[:CLIPS_PER_CLASS] + abnormal[:CLIPS_PER_CLASS]
 
 
 def folds_of(footage: Footage, site: str, seed: int) -> Iterator[Fold]:
     start = Model.load()
-    lessons = prepare(footage[site], start.prompts)
-    fold_of = assign_folds([lesson.video for lesson in lessons], FOLDS, seed)
+    prepared = prepare(footage[site], start)
+    fold_of = assign_folds([item.video for item in prepared], FOLDS, seed)
     for fold in range(FOLDS):
-        train = [each for each, other in zip(lessons, fold_of, strict=True) if other != fold]
-        test = [each for each, other in zip(lessons, fold_of, strict=True) if other == fold]
+        train = [each for each, other in zip(prepared, fold_of, strict=True) if other != fold]
+        test = [each for each, other in zip(prepared, fold_of, strict=True) if other == fold]
         if site in TRAINING_FOLDERS:
-            held_out = {lesson.video for lesson in test}
+            held_out = {item.video for item in test}
             examples = (example for name in TRAINING_FOLDERS for example in footage[name])
             start = build_starter([each for each in examples if each.video not in held_out])
         yield Fold(start, train, test)
 
 
-def scored(head: Head, lessons: Sequence[Lesson]) -> list[Scored]:
-    return [lesson.scored_by(head) for lesson in lessons]
+def scored(head: Head, prepared: Sequence[PreparedVideo]) -> list[Scored]:
+    return [item.scored_by(head) for item in prepared]
 
 
 def table_row(footage: Footage, site: str, draws: int, seed: int) -> str:
@@ -86,8 +85,8 @@ def table_row(footage: Footage, site: str, draws: int, seed: int) -> str:
     cells = [site, f"{before:.1f}", f"{ten.mean():.1f} ± {ten.std(ddof=1):.1f}"]
     cells += [f"{(ten < before).sum()} of {draws}", f"{held_out_auc(trained):.1f}"]
     for name in ELSEWHERE:
-        lessons = prepare(footage[name], folds[0].start.prompts)
-        aucs = [[frames(scored(h, lessons)).auc for h in heads] for heads in (starters, trained)]
+        prepared = prepare(footage[name], folds[0].start)
+        aucs = [[frames(scored(h, prepared)).auc for h in heads] for heads in (starters, trained)]
         cells.append("{:.1f} to {:.1f}".format(*np.array(aucs, float).mean(axis=1)))
     return f"| {' | '.join(cells)} |"
 

@@ -18,22 +18,21 @@ import numpy as np
 import typer
 
 from prodisc.commands import common
+from prodisc.datasets.examples import Example
 from prodisc.detector.hysteresis import logit, sigmoid
 from prodisc.detector.model import Model
 from prodisc.detector.scoring import Scorer
 from prodisc.evaluation import metrics
 from prodisc.evaluation.scored import Scored
 from prodisc.training.crossval import assign_folds
-from prodisc.training.examples import Example
 from prodisc.training.retrain import MAX_EASING, retrain
 from prodisc.verdicts import Archive, Note, Stretch
-from tools.starter import build_starter
-from tools.starter_release import TRAINING_FOLDERS, Footage, read_footage
+from tools.starter import TRAINING_FOLDERS, Footage, build_starter, read_footage
 
 CAMERAS = ("falls_lab", "falls_home")
 FALSE_ALERTS = 10
 SECONDS_APART = 600
-LEVELS = [sigmoid(logit) for logit in np.arange(5, -8, -0.1)]
+THRESHOLDS = [sigmoid(logit) for logit in np.arange(5, -8, -0.1)]
 
 
 @dataclass(frozen=True)
@@ -54,11 +53,16 @@ def shown(model: Model, footage: Footage) -> tuple[list[Camera], list[Scored]]:
     return cameras, [camera.show(each) for camera in cameras for each in footage[camera.name]]
 
 
-def low_level(model: Model, reviewed: Footage) -> float:
+def low_threshold(model: Model, reviewed: Footage) -> float:
     """The highest that gives ten false alerts in the groups that are reviewed."""
     results = shown(model, reviewed)[1]
-    counts = (metrics.count_alerts([each.at_level(level) for each in results]) for level in LEVELS)
-    return next(at for at, c in zip(LEVELS, counts, strict=True) if c.false_alerts >= FALSE_ALERTS)
+    counts = (
+        metrics.count_alerts([each.at_threshold(threshold) for each in results])
+        for threshold in THRESHOLDS
+    )
+    return next(
+        at for at, c in zip(THRESHOLDS, counts, strict=True) if c.false_alerts >= FALSE_ALERTS
+    )
 
 
 def verdicts_on(result: Scored) -> Iterator[tuple[str, int, int]]:
@@ -80,7 +84,7 @@ def review(model: Model, reviewed: Footage) -> tuple[list[Camera], list[Stretch]
         for turn, example in enumerate(reviewed[camera.name]):
             times, rows = example.spans[:, 1] + turn * SECONDS_APART, example.views[0].values
             for verdict, first, end in verdicts_on(camera.show(example)):
-                spec = model.rows.fingerprint
+                spec = model.spec.fingerprint
                 note = Note(camera=camera.name, verdict=verdict, start=times[first], rows=spec)
                 stretches.append(Stretch(note, times[:end], rows[:end]))
                 if verdict == "false":
@@ -113,8 +117,8 @@ def halves(footage: Footage, seed: int) -> tuple[Footage, Footage]:
 def trials(model: Model, reviewed: Footage, seed: int) -> Iterator[tuple[str, list[Camera]]]:
     """Cameras that have all seen the reviewed half, and were taught in different ways."""
     yield "no verdicts", shown(model, reviewed)[0]
-    raised = replace(model, level=sigmoid(logit(model.level) + MAX_EASING))
-    yield f"no verdicts, level raised by {MAX_EASING:g} logit", shown(raised, reviewed)[0]
+    raised = replace(model, threshold=sigmoid(logit(model.threshold) + MAX_EASING))
+    yield f"no verdicts, threshold raised by {MAX_EASING:g} logit", shown(raised, reviewed)[0]
     cameras, stretches = review(model, reviewed)
     yield '"false alarm", at once', cameras
     yield "retrained on all verdicts", shown(retrained(model, stretches, seed), reviewed)[0]
@@ -138,7 +142,7 @@ def main(
     for seed in range(splits):
         reviewed, counted = halves(footage, seed)
         model = starter_without(frozenset(each.video.group for each in counted["falls_home"]))
-        model = replace(model, level=low_level(model, reviewed))
+        model = replace(model, threshold=low_threshold(model, reviewed))
         for trial, cameras in trials(model, reviewed, seed):
             for camera in cameras:
                 alerts = metrics.count_alerts(list(map(camera.show, counted[camera.name])))

@@ -122,18 +122,18 @@ class Load:
 def estimate(config: Config, working: Sequence[ProbeResult], cameras: int) -> Load:
     """Cameras that gave no pictures are taken to be like those that did."""
     model = Model.load(config.model)
-    extractor = FeatureExtractor(model.rows, config.device, config.clip_weights)
+    extractor = FeatureExtractor(model.spec, config.device, config.clip_weights)
     scorer, encoder = Scorer(model), extractor.encoder
     sample = working[:: max(1, len(working) // TIMED_CAMERAS)][:TIMED_CAMERAS]
 
     def seconds(batch: list[tuple[KVCache, Segment]]) -> float:
         began = time.perf_counter()
-        for features in extractor.rows(batch):
+        for features in extractor.extract(batch):
             scorer.step(0.0, features)
         return (time.perf_counter() - began) / len(batch)
 
     for _ in range(2):  # The first pass warms the encoder up.
-        caches = [(encoder.new_memory(), each.segments) for each in sample]
+        caches = [(encoder.new_cache(), each.segments) for each in sample]
         worst = seconds([(cache, segments[0]) for cache, segments in caches])
     later = [
         seconds([(cache, segments[n]) for cache, segments in caches if n < len(segments)])

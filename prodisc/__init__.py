@@ -1,1 +1,1 @@
-"""The detector: video -> segments -> feature rows -> scores -> alerts."""
+"""The detector: video -> segments -> features -> scores -> alerts."""

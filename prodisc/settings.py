@@ -47,12 +47,13 @@ def _masked_width(polygons: tuple[Polygon, ...], y: float) -> float:
 
 
 class CameraSettings(BaseModel):
-    """How one camera, or a recording from it, is judged."""
+    """How one camera, or a recording from it, is scored."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     threshold: Threshold | None = Field(
-        default=None, description="The score that opens an alert. By default, the model's level."
+        default=None,
+        description="The score that opens an alert. By default, the model's threshold.",
     )
     watch: tuple[Phrase, ...] = Field(
         default=(), max_length=MAX_PHRASES, description="More things that should raise an alert."

@@ -5,17 +5,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.torch import save_file
 
-from prodisc.encoder import Encoder, Job, embed_texts
+from prodisc.encoder import Encoder, EncoderInput, embed_texts
+from prodisc.encoder.backbone import WEIGHTS_VARIABLE, Weights
 from prodisc.encoder.layers import PIXEL_MEAN, PIXEL_STD
-from prodisc.encoder.patch_selector import SETTLE_SEGMENTS
-from prodisc.encoder.tower import FOCUS_BLOCKS, Tower
-from prodisc.encoder.weights import WEIGHTS_VARIABLE, Weights
+from prodisc.encoder.tower import Tower
 from prodisc.errors import InputError
-from tests.test_encoder_changes import scene, with_walker
+from tests.test_patch_selector import PARAMS, scene, with_walker
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-FOCUS = np.zeros((14, 14), bool)
-FOCUS[6:10, 1:4] = True
+ROI = np.zeros((14, 14), bool)
+ROI[6:10, 1:4] = True
 
 
 @pytest.fixture(scope="module")
@@ -35,13 +34,13 @@ def clip():
     return open_clip.create_model("ViT-B-16-quickgelu", str(Weights().path)).eval()
 
 
-def afresh(encoder, picture, focus=None):
-    return encoder.encode([Job(encoder.new_memory(), picture, focus)])[0]
+def afresh(encoder, picture, roi=None):
+    return encoder.encode([EncoderInput(encoder.new_cache(), picture, roi)])[0]
 
 
-def play(encoder, pictures, focus=FOCUS):
-    memory = encoder.new_memory()
-    return encoder.encode([Job(memory, picture, focus) for picture in pictures])
+def play(encoder, pictures, roi=ROI):
+    kv_cache = encoder.new_cache()
+    return encoder.encode([EncoderInput(kv_cache, picture, roi) for picture in pictures])
 
 
 def cosine(one, other):
@@ -63,19 +62,19 @@ def test_exact_embeddings_are_open_clips(exact, clip):
 
 
 @torch.no_grad()
-def test_focus_is_a_class_token_that_sees_only_its_patches_in_the_last_blocks(exact, clip):
+def test_roi_is_a_class_token_that_sees_only_its_patches_in_the_last_blocks(exact, clip):
     picture, visual = with_walker(scene(), 1), clip.visual
     tokens = visual._embeds(as_clip_reads(picture))
-    for block in visual.transformer.resblocks[:-FOCUS_BLOCKS]:
+    for block in visual.transformer.resblocks[: -PARAMS.roi_blocks]:
         tokens = block(tokens)
     tokens = torch.cat([tokens, tokens[:, :1]], dim=1)
     mask = torch.zeros(198, 198)
     mask[:-1, -1] = mask[-1, 0] = -torch.inf
-    mask[-1, 1:-1][~FOCUS.ravel()] = -torch.inf
-    for block in visual.transformer.resblocks[-FOCUS_BLOCKS:]:
+    mask[-1, 1:-1][~ROI.ravel()] = -torch.inf
+    for block in visual.transformer.resblocks[-PARAMS.roi_blocks :]:
         tokens = block(tokens, attn_mask=mask)
     expected = torch.nn.functional.normalize(visual.ln_post(tokens[0, [0, -1]]) @ visual.proj)
-    np.testing.assert_allclose(afresh(exact, picture, FOCUS), expected, atol=1e-5)
+    np.testing.assert_allclose(afresh(exact, picture, ROI), expected, atol=1e-5)
 
 
 @torch.no_grad()
@@ -94,23 +93,23 @@ def test_a_text_that_clip_would_cut_short_is_refused():
 
 @pytest.mark.parametrize("picture", [scene(), scene(1) // 12, np.full((224, 224, 3), 255, "u1")])
 def test_fast_arithmetic_stays_close_by_day_by_night_and_dazzled(fast, exact, picture):
-    assert cosine(afresh(fast, picture, FOCUS), afresh(exact, picture, FOCUS)).min() > 0.99
+    assert cosine(afresh(fast, picture, ROI), afresh(exact, picture, ROI)).min() > 0.99
 
 
 @pytest.fixture(scope="module")
 def cameras(fast):
-    """Each camera's pictures and focuses, and its embeddings when it is encoded alone."""
+    """Each camera's pictures and ROIs, and its embeddings when it is encoded alone."""
     steps = [
         [
-            (with_walker(scene(seed), place), FOCUS if index % 3 else None)
+            (with_walker(scene(seed), place), ROI if index % 3 else None)
             for index, place in enumerate(places)
         ]
         for seed, places in enumerate([(0, 1, 2, 5), (3, 3, 3, 4), (7, 6, 6, 6)])
     ]
-    memories = [fast.new_memory() for _ in steps]
+    kv_caches = [fast.new_cache() for _ in steps]
     alone = [
-        [fast.encode([Job(memory, *step)])[0] for step in each]
-        for memory, each in zip(memories, steps, strict=True)
+        [fast.encode([EncoderInput(kv_cache, *step)])[0] for step in each]
+        for kv_cache, each in zip(kv_caches, steps, strict=True)
     ]
     return steps, alone
 
@@ -119,31 +118,33 @@ def cameras(fast):
 @given(order=st.permutations([0, 1, 2] * 4), cuts=st.sets(st.integers(1, 11), max_size=4))
 def test_batching_changes_nobodys_result(fast, cameras, order, cuts):
     steps, alone = cameras
-    memories = [fast.new_memory() for _ in steps]
+    kv_caches = [fast.new_cache() for _ in steps]
     turns = [(camera, order[:index].count(camera)) for index, camera in enumerate(order)]
     for batch in np.split(np.array(turns), sorted(cuts)):
-        together = fast.encode([Job(memories[camera], *steps[camera][n]) for camera, n in batch])
+        together = fast.encode(
+            [EncoderInput(kv_caches[camera], *steps[camera][n]) for camera, n in batch]
+        )
         np.testing.assert_allclose(together, [alone[camera][n] for camera, n in batch], atol=1e-5)
 
 
 def test_error_does_not_build_up_and_is_gone_once_the_scene_rests(fast):
     lap = [with_walker(scene(), place) for place in range(8)]
-    embeddings = play(fast, lap * 5 + lap[-1:] * SETTLE_SEGMENTS)
-    whole = afresh(fast, lap[-1], FOCUS)
+    embeddings = play(fast, lap * 5 + lap[-1:] * PARAMS.settle_segments)
+    whole = afresh(fast, lap[-1], ROI)
     errors = 1 - cosine(embeddings[7:40:8, 0], whole[0])
     assert 0 < errors[-1] < 0.03
     assert errors[-1] < 1.5 * errors[:2].max()
     np.testing.assert_allclose(embeddings[-1], whole, atol=1e-5)
 
 
-def test_an_unchanged_picture_needs_no_pass_until_its_focus_moves(fast, monkeypatch):
-    memory = fast.new_memory()
-    first = fast.encode([Job(memory, scene(), FOCUS)])
+def test_an_unchanged_picture_needs_no_pass_until_its_roi_moves(fast, monkeypatch):
+    kv_cache = fast.new_cache()
+    first = fast.encode([EncoderInput(kv_cache, scene(), ROI)])
     with monkeypatch.context() as patch:
         patch.delattr(Tower, "run")
-        np.testing.assert_array_equal(fast.encode([Job(memory, scene(), FOCUS)]), first)
-    moved = fast.encode([Job(memory, scene(), FOCUS.T)])[0]
-    assert cosine(moved, afresh(fast, scene(), FOCUS.T)).min() > 0.998
+        np.testing.assert_array_equal(fast.encode([EncoderInput(kv_cache, scene(), ROI)]), first)
+    moved = fast.encode([EncoderInput(kv_cache, scene(), ROI.T)])[0]
+    assert cosine(moved, afresh(fast, scene(), ROI.T)).min() > 0.998
     assert cosine(moved[1], first[0, 1]) < 0.99
 
 
@@ -151,14 +152,14 @@ def test_a_failed_pass_is_an_error_and_not_a_hang(fast, monkeypatch):
     run = Tower.run
 
     def fail_first(tower, works, turn):
-        if works[0].focus is None:
+        if works[0].roi is None:
             raise MemoryError
         return run(tower, works, turn)
 
     monkeypatch.setattr(Tower, "run", fail_first)
-    memory = fast.new_memory()
+    kv_cache = fast.new_cache()
     with pytest.raises(MemoryError):
-        fast.encode([Job(memory, scene()), Job(memory, scene(1), FOCUS)])
+        fast.encode([EncoderInput(kv_cache, scene()), EncoderInput(kv_cache, scene(1), ROI)])
 
 
 def test_other_weights_are_refused(tmp_path, monkeypatch):
@@ -182,5 +183,5 @@ def test_a_gpu_agrees_with_the_processor(fast, exact):
     walk = [with_walker(scene(), place) for place in range(4)]
     gpu = Encoder("cuda")
     assert gpu.precision == "float16"
-    assert cosine(afresh(gpu, walk[0], FOCUS), afresh(exact, walk[0], FOCUS)).min() > 0.999
+    assert cosine(afresh(gpu, walk[0], ROI), afresh(exact, walk[0], ROI)).min() > 0.999
     assert cosine(play(gpu, walk), play(fast, walk)).min() > 0.99

@@ -41,7 +41,7 @@ def test_each_input_starts_afresh():
     assert written("alert") == list("011011")
 
 
-def test_the_threshold_flag_replaces_the_models_level():
+def test_the_threshold_flag_replaces_the_models_threshold():
     assert attempt("a.npy", "--threshold", "0.01") == 0
     assert written("alert") == list("111")
 

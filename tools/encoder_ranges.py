@@ -14,14 +14,12 @@ import typer
 from safetensors.torch import save_file
 from torch import Tensor
 
+from prodisc.encoder.backbone import PATCH, PATCHES, SLOTS, Weights, choose_precision
 from prodisc.encoder.int8 import RANGES_FILE
-from prodisc.encoder.lanes import Turn
-from prodisc.encoder.layers import Reader
+from prodisc.encoder.layers import NormLinear
+from prodisc.encoder.passes import PassOrder
 from prodisc.encoder.patch_selector import cut
-from prodisc.encoder.precision import choose_precision
-from prodisc.encoder.shape import PATCH, PATCHES, SLOTS
-from prodisc.encoder.tower import Tower, Work
-from prodisc.encoder.weights import Weights
+from prodisc.encoder.tower import PassItem, Tower
 from prodisc.features import Pixels
 from prodisc.video.reading import read_frames
 from prodisc.video.segments import Segmenter
@@ -31,10 +29,10 @@ SETTLING_SEGMENTS = 2  # Clips often open on a fade.
 
 
 @dataclass(frozen=True, eq=False)
-class _Recorder:
+class _RangeProbe:
     """A layer that notes each picture's lowest, highest and mean normed input per channel."""
 
-    reader: Reader
+    reader: NormLinear
     seen: list[Tensor] = field(default_factory=list)
 
     def __call__(self, tokens: Tensor) -> Tensor:
@@ -49,17 +47,17 @@ class _Recorder:
 
 def measure_ranges(pictures: Sequence[Pixels]) -> Tensor:
     """Return (blocks, the two layer norms, lowest and highest and mean, channels)."""
-    tower = Tower(Weights(), choose_precision("cpu", exact=True))
+    tower = Tower(Weights(), choose_precision("cpu", exact=True), roi_blocks=0)
     recorders = []
     for index, block in enumerate(tower.blocks):
-        assert isinstance(block.project, Reader) and isinstance(block.widen, Reader)
-        project, widen = _Recorder(block.project), _Recorder(block.widen)
-        tower.blocks[index] = replace(block, project=project, widen=widen)
-        recorders += [project, widen]
+        assert isinstance(block.qkv, NormLinear) and isinstance(block.fc1, NormLinear)
+        qkv, fc1 = _RangeProbe(block.qkv), _RangeProbe(block.fc1)
+        tower.blocks[index] = replace(block, qkv=qkv, fc1=fc1)
+        recorders += [qkv, fc1]
     cache = tower.new_cache()
     for picture in pictures:
         pixels = cut(picture).reshape(PATCHES, PATCH, PATCH, 3)
-        tower.run([Work(cache, np.arange(PATCHES), pixels, None)], Turn())
+        tower.run([PassItem(cache, np.arange(PATCHES), pixels, None)], PassOrder())
     return torch.stack([each.ranges() for each in recorders]).view(len(tower.blocks), 2, 3, -1)
 
 

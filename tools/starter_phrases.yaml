@@ -1,4 +1,4 @@
-# What the starter model looks for, and what it takes for ordinary. See Kind in prompts.py.
+# What the starter model looks for, and what it takes for ordinary. See Event in prompts.py.
 kinds:
 - name: fight
   bias: -2

@@ -13,7 +13,7 @@ from monitor.ingest.clip_writer import RECALL_SECONDS, ClipWriter, jpeg
 from monitor.ingest.packets import unix_time
 from monitor.ingest.reconnect_loop import QueuedSegment
 from monitor.watcher.calm import CalmSampler
-from prodisc.detector.scoring import Score, Scorer
+from prodisc.detector.scoring import Scorer, SegmentScore
 from prodisc.features import SEGMENT_SECONDS, FeatureSpec, Floats
 
 RECENT_ROWS = round(RECALL_SECONDS / SEGMENT_SECONDS)
@@ -88,7 +88,7 @@ class AlertTracker:
         self._calm.disturb(self._time)
         self._send(messages.MissedEvent(self._camera, recall_id, time.time(), snapshot, rows))
 
-    def _open(self, cut: QueuedSegment, reading: Score) -> None:
+    def _open(self, cut: QueuedSegment, reading: SegmentScore) -> None:
         # The lead-in stops short of the last alert, which must not share this one's verdict.
         since = max(self._calm_since, self._time - RECALL_SECONDS)
         self._alert_rows = [each for each in self._recent if each.end > since]

@@ -55,7 +55,7 @@ class Camera:
     ) -> None:
         self.name, self.settings = added.camera, added.settings
         self.status: Status | None = None
-        self.memory = detector.maker.encoder.new_memory()
+        self.memory = detector.maker.encoder.new_cache()
         self._detector, self._backlog, self._send = detector, backlog, send
         self._quarantined_for = added.quarantined_for
         self._unscorable = 0
@@ -63,7 +63,7 @@ class Camera:
         self._feed = FileSource(source) if isinstance(source, Path) else RtspSource(source, logins)
         self._worker = CameraWorker(self._feed, added.settings.ignore, self._submit)
         self._recorder = ClipWriter(self.name, self._feed.packet_buffer, send)
-        self.judge = AlertTracker(self.name, scorer, detector.model.rows, self._recorder, send)
+        self.judge = AlertTracker(self.name, scorer, detector.model.spec, self._recorder, send)
 
     def start(self) -> None:
         self._worker.start(THREAD_PREFIX + self.name, self._quarantined_for)
@@ -84,7 +84,7 @@ class Camera:
             if not self._unscorable:
                 self._send(messages.Refused(f"camera {self.name}: not scored: {error}", self.name))
             self._unscorable += 1
-            self.memory = self._detector.maker.encoder.new_memory()  # It may hold the NaN.
+            self.memory = self._detector.maker.encoder.new_cache()  # It may hold the NaN.
             if self._unscorable >= MAX_UNSCORABLE_IN_A_ROW:
                 raise CameraFaultError(self.name, "its scores are still not numbers") from None
 
@@ -125,11 +125,11 @@ class Camera:
                 self._recall(recall_id)
 
     def change_model(self, detector: Detector, scorer: Scorer) -> None:
-        self.judge.change_model(scorer, detector.model.rows)
-        self._detector, self.memory = detector, detector.maker.encoder.new_memory()
+        self.judge.change_model(scorer, detector.model.spec)
+        self._detector, self.memory = detector, detector.maker.encoder.new_cache()
 
     def hand_over_learnt(self) -> None:
-        self._send(messages.BaselineUpdate(self.name, self.judge.scorer.learnt()))
+        self._send(messages.BaselineUpdate(self.name, self.judge.scorer.saved_baseline()))
 
     def _change_settings(self, settings: CameraSettings) -> None:
         self.judge.scorer.apply(settings)

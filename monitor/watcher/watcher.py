@@ -61,7 +61,7 @@ class Watcher:
         if self._detector and self._detector is not before:
             model, encoder = self._detector.model, self._detector.maker.encoder
             device = f"{encoder.device} ({encoder.precision})"
-            self._send(messages.Ready(model.level, model.fingerprint, device))
+            self._send(messages.Ready(model.threshold, model.fingerprint, device))
         while self._unstarted:
             self._unstarted.pop(0).start()
         if time.monotonic() - began >= _SLOW_COMMAND_SECONDS:
@@ -80,7 +80,7 @@ class Watcher:
             each for each in batch if each[0].status is Status.WATCHING and self._holds(each[0])
         ]
         if batch and self._detector:
-            rows = self._detector.maker.rows([(each.memory, cut.segment) for each, cut in batch])
+            rows = self._detector.maker.extract([(each.memory, cut.segment) for each, cut in batch])
             for (camera, cut), row in zip(batch, rows, strict=True):
                 camera.score(cut, row)
 
@@ -138,10 +138,10 @@ class Watcher:
         """All that can fail comes first, so that a bad model leaves the old one running."""
         self._send(messages.WatcherHeartbeat(MODEL_PATIENCE))
         model = Model.load(command.path)
-        maker = FeatureExtractor(model.rows, command.device, command.clip_weights)
+        maker = FeatureExtractor(model.spec, command.device, command.clip_weights)
         detector = Detector(model, maker, command.clip_weights)
         scorers = [
-            detector.scorer(camera.settings, camera.judge.scorer.learnt())
+            detector.scorer(camera.settings, camera.judge.scorer.saved_baseline())
             for camera in self._cameras.values()
         ]
         self._detector = detector

@@ -27,35 +27,34 @@ def evaluate(
     """Report a model's accuracy. Of data that has splits, the test split is used."""
     settings = common.camera_settings(threshold, watch, normal, ignore)
 
+    from prodisc.datasets.loading import read_data
     from prodisc.detector.model import Model
-    from prodisc.evaluation.metrics import measure
+    from prodisc.evaluation.metrics import measure, summarise
     from prodisc.evaluation.report import Report
-    from prodisc.evaluation.scored import judge_videos
-    from prodisc.evaluation.summary import summarise
-    from prodisc.training.labels import read_data
+    from prodisc.evaluation.scored import score_videos
 
     videos = read_data(data, "test")
     detector = Model.load(model)
     page = Report(report, detector, len(videos)) if report else None
     trained_on = set(detector.training.get("trained_on", ()))
     results, seen = [], 0
-    for example, result in judge_videos(detector, videos, settings, device, clip_weights):
+    for example, result in score_videos(detector, videos, settings, device, clip_weights):
         results.append(result)
         seen += example.digest in trained_on
         if page:
             page.sample(example)
 
-    level = settings.threshold or detector.level
+    threshold = settings.threshold or detector.threshold
     metrics = measure(results)
-    lines = summarise(metrics, level, seen)
+    lines = summarise(metrics, threshold, seen)
     if as_json:
-        typer.echo(json.dumps(asdict(metrics) | {"threshold": level, "seen_in_training": seen}))
+        typer.echo(json.dumps(asdict(metrics) | {"threshold": threshold, "seen_in_training": seen}))
     else:
         width = max(len(name) for name, _ in lines)
         typer.echo("\n".join(f"{name:{width}}  {value}" for name, value in lines))
     if page:
         title = f"{model.name if model else 'The starter model'} on {data}"
-        typer.echo(f"Wrote {page.write(title, lines, results, level)}", err=True)
+        typer.echo(f"Wrote {page.write(title, lines, results, threshold)}", err=True)
 
 
 def main() -> None:

@@ -22,9 +22,9 @@ def extract(
     """Write each video's features and a labels file. Run it again to resume."""
     masks = common.camera_settings(ignore=ignore).ignore
 
+    from prodisc.datasets import extraction
+    from prodisc.datasets.loading import stream_examples
     from prodisc.features import CAMERA_FEATURES, CLIP_FEATURES
-    from prodisc.training import extraction
-    from prodisc.training.examples import stream_examples
 
     spec, crops = (CLIP_FEATURES, True) if preset is Preset.PAPER else (CAMERA_FEATURES, False)
     tables = extraction.read_tables(data)

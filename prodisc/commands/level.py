@@ -10,7 +10,7 @@ from prodisc.commands import common
 from prodisc.errors import InputError
 
 
-def level(
+def choose_threshold(
     inputs: Annotated[
         list[Path],
         typer.Argument(metavar="INPUT...", help="Recordings of one camera where nothing happens."),
@@ -30,11 +30,11 @@ def level(
         raise InputError(f"--per-day: must be a number above 0, not {per_day:g}")
     settings = common.camera_settings(None, watch, normal, ignore)
 
+    from prodisc.datasets.labels import Video
     from prodisc.detector.model import Model
-    from prodisc.evaluation.scored import judge_videos
+    from prodisc.evaluation.scored import score_videos
     from prodisc.evaluation.threshold import check_enough, choose_for_rate
-    from prodisc.training.labels import Video
-    from prodisc.training.wording import duration
+    from prodisc.terminal import duration
     from prodisc.video.reading import probe
 
     detector = Model.load(model)
@@ -42,30 +42,32 @@ def level(
     lengths = [0 if video.is_features else probe(video.path) for video in videos]
     if all(lengths):  # Refuse before hours of encoding, where the files state their length.
         check_enough(sum(lengths), per_day)
-    judged = judge_videos(detector, videos, settings, device, clip_weights)
+    scored = score_videos(detector, videos, settings, device, clip_weights)
     # A second copy of a recording is no more footage.
-    results = {example.digest: result for example, result in judged}
+    results = {example.digest: result for example, result in scored}
     choice = choose_for_rate(list(results.values()), per_day)
 
-    typer.echo(f"threshold: {choice.level:g}")
-    remarks = [f"Alerts at this level in {duration(choice.seconds)} of footage: {choice.alerts}."]
+    typer.echo(f"threshold: {choice.threshold:g}")
+    remarks = [
+        f"Alerts at this threshold in {duration(choice.seconds)} of footage: {choice.alerts}."
+    ]
     if choice.fitted:
         remarks.append(
-            f"That is too few to count by, so the level for {per_day:g} per day is estimated from "
-            "how fast the highest scores thin out. More footage makes it surer."
+            f"That is too few to count by, so the threshold for {per_day:g} per day is estimated "
+            "from how fast the highest scores thin out. More footage makes it surer."
         )
-    if choice.level < detector.level:
+    if choice.threshold < detector.threshold:
         remarks.append(
-            f"It is under the model's own level, {detector.level:g}. It catches more, but holds "
-            "only for hours as calm as these."
+            f"It is under the model's own threshold, {detector.threshold:g}. It catches more, but "
+            "holds only for hours as calm as these."
         )
-    elif choice.level > detector.level:
+    elif choice.threshold > detector.threshold:
         remarks.append(
-            f"It is over the model's own level, {detector.level:g}, so it misses more events. "
-            "A mask, a normal phrase or training may calm this camera at less cost."
+            f"It is over the model's own threshold, {detector.threshold:g}, so it misses more "
+            "events. A mask, a normal phrase or training may calm this camera at less cost."
         )
     typer.echo("\n".join(remarks), err=True)
 
 
 def main() -> None:
-    common.run(level)
+    common.run(choose_threshold)

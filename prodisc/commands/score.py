@@ -33,13 +33,12 @@ def score(
     if out.is_file() and not _is_replaceable(out):
         raise InputError(f"{out}: exists and does not hold scores; write to another file")
 
+    from prodisc.datasets.labels import Video, inert
     from prodisc.detector.model import Model
-    from prodisc.evaluation.scored import judge_videos
-    from prodisc.training.labels import Video
-    from prodisc.training.labels.table import inert
+    from prodisc.evaluation.scored import score_videos
 
     videos = [Video(path, abnormal=False) for path in paths]
-    judged = judge_videos(Model.load(model), videos, settings, device, clip_weights)
+    scored = score_videos(Model.load(model), videos, settings, device, clip_weights)
     summary = []
     with (
         replacing(out) as draft,
@@ -47,7 +46,7 @@ def score(
     ):
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(COLUMNS)
-        for name, (example, result) in zip(inputs, judged, strict=True):
+        for name, (example, result) in zip(inputs, scored, strict=True):
             segments = zip(example.views[0].spans, result.scores, result.alerts, strict=True)
             writer.writerows(
                 (inert(name), f"{start:.3f}", f"{end:.3f}", f"{value:.6f}", int(alert))

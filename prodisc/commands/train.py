@@ -1,4 +1,4 @@
-"""prodisc-train: labelled videos in, a model with a level and an estimate out."""
+"""prodisc-train: labelled videos in, a model with a threshold and an estimate out."""
 
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,7 @@ def train(
         Preset, typer.Option(help="paper: the published method, from scratch on ten crops.")
     ] = Preset.DEFAULT,
     folds: Annotated[
-        int, typer.Option(min=2, max=MAX_FOLDS, help="Folds for the level and the estimate.")
+        int, typer.Option(min=2, max=MAX_FOLDS, help="Folds for the threshold and the estimate.")
     ] = 5,
     seed: Annotated[
         int, typer.Option(min=0, max=MAX_SEED, help="The same seed gives the same model.")
@@ -37,8 +37,8 @@ def train(
     """
     masks = common.camera_settings(ignore=ignore).ignore
 
+    from prodisc.datasets.loading import stream_examples
     from prodisc.detector.model import STARTER_PATH
-    from prodisc.training.examples import stream_examples
     from prodisc.training.retrain import retrain
     from prodisc.training.trainer import train_on
     from prodisc.verdicts import Archive

@@ -1,141 +1,156 @@
-"""Weighs a row against its camera's own normal, which gives the head its inputs."""
+"""Weighs features against their camera's baseline, which gives the head its inputs."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from prodisc.detector.baseline import MEMORY_SEGMENTS, View, Views, light_jumped
-from prodisc.detector.motion_cues import MotionCues, MotionCueTracker
-from prodisc.detector.vocabulary import Vocabulary
-from prodisc.features import FOCUS, LOOK, MOTION, Floats, MotionFigures
+from prodisc.detector.baseline import Baseline, BaselineParams, ViewBaseline
+from prodisc.detector.motion_cues import MotionCueParams, MotionCues, MotionCueTracker
+from prodisc.detector.prompts import Vocabulary
+from prodisc.features import LOOK, MOTION, ROI, Floats, MotionFigures
+from prodisc.params import Params
+from prodisc.settings import Fraction
 
-# A view that always looks alarming is pulled most of the way down to this logit. A bland one
-# is not pulled up, or anyone who walked into an empty room would stand out.
-TYPICAL_LOGIT = -1.5
-PULL = 0.8
-_HALF_TRUST_SEGMENTS = 12
-_LARGEST_STEP = 1.5
 
-# A description matches when it rivals the normal ones and is well over the view's usual.
-_MATCH_LOGIT, _MATCH_RISE = -0.5, 1.5
-_ALARMING = -1.0
-# Brief matches are learnt, slowly: on this camera they may be what every bus looks like.
-_BRIEF_SEGMENTS = 20
-
-_EVIDENCE_KEPT = 0.3
-_CALM = -4.0
-_SETTLING_SEGMENTS = 3
-_CUE_SCALE = 0.25
+class CalibrationParams(Params):
+    # A view that always looks alarming is pulled most of the way down to the typical logit. A bland
+    # one is not pulled up, or anyone who walked into an empty room would stand out.
+    typical_logit: float
+    pull: Fraction
+    half_trust_segments: PositiveFloat
+    largest_step: float
+    match_logit: float  # a description matches when it rivals the normal ones
+    match_rise: float  # and is this far over the baseline
+    alarming: float
+    brief_segments: int  # briefer matches slowly join the baseline: every bus may look like that
+    logits_kept: float = Field(gt=0, lt=1)  # the share of a fall in the logits that is held back
+    calm: float
+    settling_segments: NonNegativeInt
+    cue_scale: float
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Calibrated:
     inputs: Floats  # for the head: the embedding, the prior logit, then the other cues
-    by_kind: Floats  # a logit for each of the vocabulary's kinds
+    by_event: Floats  # a logit for each of the vocabulary's events
     descriptions: list[str]  # the closest phrase of each
     matches: bool  # some abnormal description matches
 
 
-def count_cues(kinds: int) -> int:
-    return 1 + 2 * kinds + len(MotionCues._fields)
+def count_cues(events: int) -> int:
+    return 1 + 2 * events + len(MotionCues._fields)
 
 
 class Calibration:
     """One per camera. It never looks at the head, so training sees what serving will."""
 
-    _evidence: Floats
+    _calibrated: Floats
     _matched_for: Floats  # segments
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
-        self.views = Views()
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        params: CalibrationParams,
+        baseline: BaselineParams,
+        motion_cues: MotionCueParams,
+    ) -> None:
+        self.vocabulary, self.baseline = vocabulary, Baseline(baseline)
+        self._params, self._cue_params = params, motion_cues
+        self._memory_segments = baseline.memory_segments
         self.forget_recent()
         self.use(vocabulary)
 
     def use(self, vocabulary: Vocabulary) -> None:
-        """Change the watch phrases, whose normal is learnt anew. All else carries on."""
+        """Change the watch phrases, whose baseline starts afresh. All else carries on."""
         self.vocabulary = vocabulary
-        kinds = vocabulary.kinds
-        self._biases = np.array([kind.bias for kind in kinds])
-        self._lasting = np.array([kind.lasting for kind in kinds])
-        self._falls = np.array([kind.drop > 0 for kind in kinds])
-        self._weights = np.array([[getattr(k, cue) for cue in MotionCues._fields] for k in kinds])
+        events = vocabulary.events
+        self._biases = np.array([event.bias for event in events])
+        self._lasting = np.array([event.lasting for event in events])
+        self._falls = np.array([event.drop > 0 for event in events])
+        self._weights = np.array([[getattr(k, cue) for cue in MotionCues._fields] for k in events])
 
         def refit(values: Floats, fill: float = 0) -> Floats:
-            new = np.full(len(kinds) - vocabulary.built_in, fill, np.float32)
+            new = np.full(len(events) - vocabulary.built_in, fill, np.float32)
             return np.append(values[: vocabulary.built_in], new)
 
-        self._evidence = refit(self._evidence, -np.inf)
+        self._calibrated = refit(self._calibrated, -np.inf)
         self._matched_for = refit(self._matched_for)
-        for view in self.views.known:
-            view.usual, view.seen = refit(view.usual), refit(view.seen)
+        for view in self.baseline.views:
+            view.logits, view.seen = refit(view.logits), refit(view.seen)
 
     def forget_recent(self) -> None:
-        """Drop the last few seconds, and keep what is normal."""
-        self._agitation = MotionCueTracker()
+        """Drop the last few seconds, and keep the baseline."""
+        self._motion_cues = MotionCueTracker(self._cue_params, self._memory_segments)
         self._look: Floats | None = None
-        self._since_light_jump = 2 * _SETTLING_SEGMENTS
-        self._evidence = np.full(len(self.vocabulary.kinds), -np.inf, np.float32)
-        self._matched_for = np.zeros_like(self._evidence)
+        self._since_light_jump = 2 * self._params.settling_segments
+        self._calibrated = np.full(len(self.vocabulary.events), -np.inf, np.float32)
+        self._matched_for = np.zeros_like(self._calibrated)
 
     def interrupt(self) -> None:
         """The same, for a gap in this camera's pictures."""
-        agitation = self._agitation
+        motion_cues = self._motion_cues
         self.forget_recent()
-        agitation.interrupt()
-        self._agitation = agitation
+        motion_cues.interrupt()
+        self._motion_cues = motion_cues
 
-    def step(self, row: Floats) -> Evidence:
-        logits, descriptions = self.vocabulary.match(row)
-        view = self.views.find(row[LOOK], len(logits))
-        # An event that is under way when a view is first seen must not become its normal.
-        view.usual = np.where(view.seen > 0, view.usual, np.minimum(logits, _MATCH_LOGIT))
-        rise = logits - view.usual
-        matches = (logits > _MATCH_LOGIT) & (rise > _MATCH_RISE)
+    def step(self, vector: Floats) -> Calibrated:
+        params = self._params
+        logits, descriptions = self.vocabulary.match(vector)
+        view = self.baseline.find(vector[LOOK], len(logits))
+        # An event that is under way when a view is first seen must not become its baseline.
+        view.logits = np.where(view.seen > 0, view.logits, np.minimum(logits, params.match_logit))
+        rise = logits - view.logits
+        matches = (logits > params.match_logit) & (rise > params.match_rise)
 
-        settling = self._light_is_settling(row[LOOK])
-        figures = MotionFigures() if settling else MotionFigures(*row[MOTION].tolist())
-        motion = self._agitation.step(figures, view, bool(matches[self._falls].any()))
-        evidence = logits - _correction(view) + self._biases + self._weights @ motion
+        settling = self._light_is_settling(vector[LOOK])
+        figures = MotionFigures() if settling else MotionFigures(*vector[MOTION].tolist())
+        motion = self._motion_cues.step(figures, view, bool(matches[self._falls].any()))
+        calibrated = logits - self._correction(view) + self._biases + self._weights @ motion
         if settling:
-            evidence = np.minimum(evidence, np.maximum(self._evidence, _CALM))
-        faded = evidence + _EVIDENCE_KEPT * (self._evidence - evidence)
-        self._evidence = np.maximum(evidence, faded)
+            calibrated = np.minimum(calibrated, np.maximum(self._calibrated, params.calm))
+        faded = calibrated + params.logits_kept * (self._calibrated - calibrated)
+        self._calibrated = np.maximum(calibrated, faded)
 
         # A shop that looks like a robbery while nothing moves is only a shop.
-        possible = self._lasting | (row[MOTION].any() or settling)
-        self._learn(view, rise, matches & possible & (self._evidence > _ALARMING))
-        by_kind = self._evidence.astype(np.float32)
-        inputs = self._head_inputs(row, by_kind, logits, motion)
-        return Evidence(inputs, by_kind, descriptions, bool(matches.any()))
+        possible = self._lasting | (vector[MOTION].any() or settling)
+        self._update_baseline(view, rise, matches & possible & (self._calibrated > params.alarming))
+        by_event = self._calibrated.astype(np.float32)
+        inputs = self._head_inputs(vector, by_event, logits, motion)
+        return Calibrated(inputs, by_event, descriptions, bool(matches.any()))
 
     def _light_is_settling(self, look: Floats) -> bool:
         """True just after the light jumps, but for half the time at most: a fire flickers too."""
         self._since_light_jump += 1
-        rested = self._since_light_jump >= 2 * _SETTLING_SEGMENTS
-        if rested and self._look is not None and light_jumped(self._look, look):
+        rested = self._since_light_jump >= 2 * self._params.settling_segments
+        if rested and self._look is not None and self.baseline.light_jumped(self._look, look):
             self._since_light_jump = 0
         self._look = look
-        return self._since_light_jump < _SETTLING_SEGMENTS
+        return self._since_light_jump < self._params.settling_segments
 
-    def _learn(self, view: View, rise: Floats, happening: NDArray[np.bool_]) -> None:
+    def _update_baseline(
+        self, view: ViewBaseline, rise: Floats, happening: NDArray[np.bool_]
+    ) -> None:
         self._matched_for = np.where(happening, self._matched_for + 1, self._matched_for // 2)
-        view.seen = np.minimum(view.seen + 1, MEMORY_SEGMENTS)
-        rates = np.where(happening, 1 / MEMORY_SEGMENTS, 1 / view.seen)
-        rates[self._matched_for > _BRIEF_SEGMENTS] = 0
-        view.usual = (view.usual + rates * np.minimum(rise, _LARGEST_STEP)).astype(np.float32)
+        view.seen = np.minimum(view.seen + 1, self._memory_segments)
+        rates = np.where(happening, 1 / self._memory_segments, 1 / view.seen)
+        rates[self._matched_for > self._params.brief_segments] = 0
+        view.logits = (view.logits + rates * np.minimum(rise, self._params.largest_step)).astype(
+            np.float32
+        )
 
     def _head_inputs(
-        self, row: Floats, evidence: Floats, logits: Floats, motion: MotionCues
+        self, vector: Floats, calibrated: Floats, logits: Floats, motion: MotionCues
     ) -> Floats:
         built_in = slice(self.vocabulary.built_in)
-        prior = np.logaddexp.reduce(evidence[built_in])
-        cues = (prior, *_CUE_SCALE * evidence[built_in], *_CUE_SCALE * logits[built_in], *motion)
-        # The focus tells of what happens, and the scene mostly of where: a head would learn places.
-        return np.concatenate([row[FOCUS], cues], dtype=np.float32)
+        prior = np.logaddexp.reduce(calibrated[built_in])
+        scale = self._params.cue_scale
+        cues = (prior, *scale * calibrated[built_in], *scale * logits[built_in], *motion)
+        # The ROI tells of what happens, and the scene mostly of where: a head would learn places.
+        return np.concatenate([vector[ROI], cues], dtype=np.float32)
 
-
-def _correction(view: View) -> Floats:
-    trust = view.seen / (view.seen + _HALF_TRUST_SEGMENTS)
-    return np.asarray(PULL * trust * np.maximum(view.usual - TYPICAL_LOGIT, 0), np.float32)
+    def _correction(self, view: ViewBaseline) -> Floats:
+        trust = view.seen / (view.seen + self._params.half_trust_segments)
+        excess = np.maximum(view.logits - self._params.typical_logit, 0)
+        return np.asarray(self._params.pull * trust * excess, np.float32)

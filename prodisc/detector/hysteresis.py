@@ -5,16 +5,23 @@ from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import Field, NonNegativeFloat
 
 from prodisc.features import Floats
+from prodisc.params import FORMAT_1, Params
 
-RELEASE_LOGITS = 1.5
-HOLD_SECONDS = 4.0
 
-_SETTLED_SECONDS = 20.0
-_LOOK_BACK_SECONDS = 60.0
-_ONSET_SECONDS = 5.0
-_NEW_EVENT_LOGITS = 2.0
+class HysteresisParams(Params):
+    release_logits: float = Field(ge=0, le=100)  # an alert begins to close this far under its start
+    hold_seconds: NonNegativeFloat  # and closes after this long there
+    settled_seconds: NonNegativeFloat  # no new event takes over a younger alert
+    look_back_seconds: NonNegativeFloat
+    onset_seconds: NonNegativeFloat
+    new_event_logits: float  # a new event must rise this far over anything that it reached lately
+
+
+# For scores that come without their model.
+DEFAULT_HYSTERESIS = HysteresisParams(**FORMAT_1["scoring"]["hysteresis"])
 
 
 def logit(score: float) -> float:
@@ -27,50 +34,53 @@ def sigmoid(value: float) -> float:
 
 @dataclass
 class Hysteresis:
-    """Opens at the level; closes once the score has stayed well under it for a while."""
+    """Opens at the threshold; closes once the score has stayed well under it for a while."""
 
-    level: float
+    threshold: float
+    params: HysteresisParams = DEFAULT_HYSTERESIS
     is_open: bool = False
     _last_high: float = 0.0
 
     @property
     def release(self) -> float:
         """The score under which an open alert begins to close."""
-        odds = self.level * math.exp(-RELEASE_LOGITS)
-        return odds / (odds + 1 - self.level)
+        odds = self.threshold * math.exp(-self.params.release_logits)
+        return odds / (odds + 1 - self.threshold)
 
     def step(self, time: float, score: float) -> bool:
         """Whether an alert is open after this score."""
-        if score >= (self.release if self.is_open else self.level):
+        if score >= (self.release if self.is_open else self.threshold):
             self.is_open, self._last_high = True, time
-        elif time - self._last_high >= HOLD_SECONDS:
+        elif time - self._last_high >= self.params.hold_seconds:
             self.is_open = False
         return self.is_open
 
 
 class Takeover:
-    """One per open alert: notices a second event on top of it, so that the camera is not blind."""
+    """One per open alert: notices a second event on top of it, which would otherwise be missed."""
 
-    def __init__(self) -> None:
+    def __init__(self, params: HysteresisParams) -> None:
+        self.params = params
         self._history: deque[tuple[float, Floats]] = deque()
 
-    def forget_kinds_after(self, kept: int, new: int) -> None:
-        """The later kinds give way to new ones, which have not been seen lately."""
+    def forget_events_after(self, kept: int, new: int) -> None:
+        """The later events give way to new ones, which have not been seen lately."""
         unseen = np.full(new, -np.inf, np.float32)
         self._history = deque((at, np.append(past[:kept], unseen)) for at, past in self._history)
 
-    def step(self, time: float, by_kind: Floats, level: float) -> int | None:
-        """The kind that is over the level and far over anything it reached lately, if any."""
-        self._history.append((time, by_kind))
-        while time - self._history[0][0] > _LOOK_BACK_SECONDS:
+    def step(self, time: float, by_event: Floats, threshold: float) -> int | None:
+        """The event that is over the threshold and far over anything it reached lately, if any."""
+        self._history.append((time, by_event))
+        while time - self._history[0][0] > self.params.look_back_seconds:
             self._history.popleft()
-        if time - self._history[0][0] < _SETTLED_SECONDS:
+        if time - self._history[0][0] < self.params.settled_seconds:
             return None
         # The alert's own onset is left out: a fall peaks there, and would hide what comes next.
-        oldest = self._history[0][0] + _ONSET_SECONDS
-        lately = [past for then, past in self._history if oldest <= then <= time - _ONSET_SECONDS]
+        onset = self.params.onset_seconds
+        oldest = self._history[0][0] + onset
+        lately = [past for then, past in self._history if oldest <= then <= time - onset]
         if not lately:
             return None
-        bars = np.maximum(np.max(lately, axis=0) + _NEW_EVENT_LOGITS, logit(level))
-        margins = by_kind - bars
+        bars = np.maximum(np.max(lately, axis=0) + self.params.new_event_logits, logit(threshold))
+        margins = by_event - bars
         return int(margins.argmax()) if margins.max() >= 0 else None

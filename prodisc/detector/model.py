@@ -1,4 +1,4 @@
-"""A model: one safetensors file with the head, its level, and all that its rows depend on."""
+"""A model: one safetensors file with the head, and every number that its scores depend on."""
 
 import hashlib
 import json
@@ -10,40 +10,64 @@ from typing import Any
 import safetensors
 import safetensors.torch
 import torch
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from prodisc.detector.baseline import BaselineParams
+from prodisc.detector.calibration import CalibrationParams
 from prodisc.detector.head import Head, HeadShape
-from prodisc.detector.prompts import Descriptions, Prompts
+from prodisc.detector.hysteresis import HysteresisParams
+from prodisc.detector.motion_cues import MotionCueParams
+from prodisc.detector.prompts import Descriptions, PromptParams, Prompts
+from prodisc.detector.suppressions import SuppressionParams
 from prodisc.errors import InputError
-from prodisc.features import CAMERA_FEATURES, CLIP_FEATURES, CLIP_WIDTH, FeatureSpec
+from prodisc.features import CLIP_WIDTH, FeatureSpec
 from prodisc.files import replacing
+from prodisc.params import FORMAT_1, Params
 from prodisc.settings import Threshold
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STARTER_PATH = Path(__file__).parents[1] / "starter.safetensors"
 # One key, because safetensors writes several in no fixed order and a seed must give one file.
 _METADATA_KEY = "prodisc"
 _PROMPTS_TENSOR = "prompts"
 
 
+class ScoringParams(Params):
+    """Every number between features and alerts, other than the head's and the events' own."""
+
+    prompts: PromptParams
+    baseline: BaselineParams
+    motion_cues: MotionCueParams
+    calibration: CalibrationParams
+    suppressions: SuppressionParams
+    hysteresis: HysteresisParams
+
+
+_FORMAT_1_PARAMS = ScoringParams(**FORMAT_1["scoring"])
+NEW_MODEL_PARAMS = _FORMAT_1_PARAMS  # A model trained from another takes that one's instead.
+
+
 class _Metadata(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    format_version: int
-    rows: FeatureSpec
+    format_version: int = Field(ge=1)
+    spec: FeatureSpec = Field(alias="rows")
     head: HeadShape
-    level: Threshold
+    threshold: Threshold = Field(alias="level")
     descriptions: Descriptions | None
     training: dict[str, Any]
+    scoring: ScoringParams
 
 
 @dataclass(frozen=True)
 class Model:
     head: Head
-    rows: FeatureSpec
-    level: float  # the suggested threshold
-    prompts: Prompts | None = None  # with none, rows reach the head uncalibrated
+    spec: FeatureSpec
+    threshold: float  # the suggested threshold
+    prompts: Prompts | None = None  # with none, features reach the head uncalibrated
     training: dict[str, Any] = field(default_factory=dict)  # how it was made and how it measured
+    params: ScoringParams = NEW_MODEL_PARAMS
+    format_version: int = FORMAT_VERSION  # of the file that it came from
 
     @cached_property
     def fingerprint(self) -> str:
@@ -88,21 +112,35 @@ class Model:
             head.load_state_dict(weights, assign=True)
         except (KeyError, RuntimeError):
             raise InputError(f"{path}: the model's weights do not fit its metadata") from None
-        return cls(head.eval(), metadata.rows, metadata.level, prompts, metadata.training)
+        return cls(
+            head.eval(),
+            metadata.spec,
+            metadata.threshold,
+            prompts,
+            metadata.training,
+            metadata.scoring,
+            metadata.format_version,
+        )
 
     def _serialised(self) -> bytes:
         tensors = {name: value.contiguous() for name, value in self.head.state_dict().items()}
         if self.prompts:
             tensors[_PROMPTS_TENSOR] = torch.from_numpy(self.prompts.embeddings).half()
+        # An unchanged format 1 model keeps its bytes, and so the fingerprint in stored baselines.
+        implied = self.params == _FORMAT_1_PARAMS and self.spec.implied == {"video", "encoder"}
+        is_format_1 = self.format_version == 1 and implied
         metadata = _Metadata(
-            format_version=FORMAT_VERSION,
-            rows=self.rows,
+            format_version=1 if is_format_1 else FORMAT_VERSION,
+            rows=self.spec,
             head=self.head.shape,
-            level=self.level,
+            level=self.threshold,
             descriptions=self.prompts.descriptions if self.prompts else None,
             training=self.training,
+            scoring=self.params,
         )
-        return safetensors.torch.save(tensors, {_METADATA_KEY: metadata.model_dump_json()})
+        left_out: Any = {"scoring": True, "spec": self.spec.implied} if is_format_1 else None
+        text = metadata.model_dump_json(by_alias=True, exclude=left_out)
+        return safetensors.torch.save(tensors, {_METADATA_KEY: text})
 
 
 def _read_metadata(path: Path, header: dict[str, str]) -> _Metadata:
@@ -110,9 +148,14 @@ def _read_metadata(path: Path, header: dict[str, str]) -> _Metadata:
         fields = json.loads(header[_METADATA_KEY])
         if fields["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path}: made by a newer ProDisc Monitor; upgrade to use it")
+        if fields["format_version"] == 1:
+            fields["scoring"] = FORMAT_1["scoring"]
         metadata = _Metadata.model_validate(fields)
     except (KeyError, TypeError, json.JSONDecodeError, ValidationError):
         raise InputError(f"{path}: a safetensors file, but not a ProDisc model") from None
-    if metadata.rows.kind != "foreign" and metadata.rows not in (CAMERA_FEATURES, CLIP_FEATURES):
-        raise InputError(f"{path}: needs features that this version cannot make: {metadata.rows}")
+    is_whole = metadata.model_dump(exclude_unset=True) == metadata.model_dump()
+    if metadata.format_version > 1 and not is_whole:
+        raise InputError(f"{path}: the model is damaged: some of its numbers are missing")
+    if not metadata.spec.is_supported:
+        raise InputError(f"{path}: needs features that this version cannot make: {metadata.spec}")
     return metadata

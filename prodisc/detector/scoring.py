@@ -1,4 +1,4 @@
-"""Rows to scores and alerts. Training, evaluation and the service all come through here."""
+"""Features to scores and alerts. Training, evaluation and the service all come through here."""
 
 import copy
 import math
@@ -10,14 +10,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from prodisc.detector import learnt as stored
-from prodisc.detector.baseline import Views
-from prodisc.detector.calibration import Calibration, Evidence
-from prodisc.detector.hysteresis import RELEASE_LOGITS, Hysteresis, Takeover, logit, sigmoid
+from prodisc.detector.baseline import Baseline, Basis, load_baseline, save_baseline
+from prodisc.detector.calibration import Calibrated, Calibration
+from prodisc.detector.hysteresis import Hysteresis, Takeover, logit, sigmoid
 from prodisc.detector.model import Model
-from prodisc.detector.prompts import Prompts
+from prodisc.detector.prompts import Vocabulary
 from prodisc.detector.suppressions import Suppressions
-from prodisc.detector.vocabulary import Vocabulary
 from prodisc.errors import InputError
 from prodisc.features import Features, Floats
 from prodisc.settings import CameraSettings
@@ -26,14 +24,10 @@ from prodisc.threads import one_thread
 # Why an alert ended.
 CALM, NEW_EVENT, BECAME_NORMAL = "calm", "new event", "became normal"
 
-_UNEXPLAINED_SEGMENTS = 240
-_PARKED_PATIENCE_SEGMENTS = 1200
-_EXCUSE_MARGIN = 0.5
-
 
 @dataclass(frozen=True)
-class Score:
-    """The judgement of one segment. With both `ended` and `opened`, a new event took over."""
+class SegmentScore:
+    """One segment's score. With both `ended` and `opened`, a new event took over."""
 
     score: float
     alert: bool  # an alert is open after this segment
@@ -43,27 +37,27 @@ class Score:
 
 
 class _Window:
-    """Calibration and the head's sliding window: rows in, logits out."""
+    """Calibration and the head's sliding window: features in, logits out."""
 
     def __init__(self, model: Model, calibration: Calibration | None) -> None:
         self.calibration = calibration
-        self._head, self._level = model.head, logit(model.level)
+        self._head, self._threshold = model.head, logit(model.threshold)
         self._inputs: deque[Floats] = deque(maxlen=model.head.shape.window)
 
-    def step(self, row: Floats) -> tuple[float, Evidence]:
-        """The segment's logit, and its evidence with the head's correction in every kind."""
-        evidence = self.calibration.step(row) if self.calibration else None
-        self._inputs.append(evidence.inputs if evidence else row)
+    def step(self, vector: Floats) -> tuple[float, Calibrated]:
+        """The segment's logit, and its event logits with the head's correction."""
+        segment = self.calibration.step(vector) if self.calibration else None
+        self._inputs.append(segment.inputs if segment else vector)
         with torch.inference_mode():
             inputs = torch.from_numpy(np.stack(self._inputs, dtype=np.float32))
             value = float(self._head(inputs[None])[0][0, -1])
-        if not (evidence and self.calibration):
-            return value, Evidence(row, np.array([value], np.float32), [""], matches=True)
-        # The head never saw the watch phrases. They reach any model's level at the same point.
-        known, watched = np.split(evidence.by_kind, [self.calibration.vocabulary.built_in])
-        watched = watched + self._level
-        by_kind = np.append(known + (value - evidence.inputs[self._head.shape.width]), watched)
-        corrected = Evidence(evidence.inputs, by_kind, evidence.descriptions, evidence.matches)
+        if not (segment and self.calibration):
+            return value, Calibrated(vector, np.array([value], np.float32), [""], matches=True)
+        # The head never saw the watch phrases. They reach any model's threshold at the same point.
+        known, watched = np.split(segment.by_event, [self.calibration.vocabulary.built_in])
+        watched = watched + self._threshold
+        by_event = np.append(known + (value - segment.inputs[self._head.shape.width]), watched)
+        corrected = Calibrated(segment.inputs, by_event, segment.descriptions, segment.matches)
         return float(watched.max(initial=value)), corrected
 
     def interrupt(self) -> None:
@@ -79,148 +73,159 @@ class Scorer:
         self,
         model: Model,
         settings: CameraSettings | None = None,
-        learnt: bytes | None = None,
+        baseline: bytes | None = None,
         weights: Path | None = None,
     ) -> None:
-        """`learnt` comes from `learnt()`, and is ignored if another model made it."""
+        """`baseline` comes from `saved_baseline()`, and is ignored if another model made it."""
         self._model, self._weights = model, weights
         self._settings = settings = settings or CameraSettings()
-        self._window = _Window(model, _calibration(model.prompts, settings, weights))
-        self._excuses = Suppressions(model.head.shape.width)
-        self._crossing = Hysteresis(settings.threshold or model.level)
-        self._takeover = Takeover()
+        self._window = _Window(model, new_calibration(model, settings, weights))
+        self._suppressions = Suppressions(model.head.shape.width, model.params.suppressions)
+        self._hysteresis = Hysteresis(
+            settings.threshold or model.threshold, model.params.hysteresis
+        )
+        self._takeover = Takeover(self._model.params.hysteresis)
         self._unexplained: list[tuple[Floats, float]] = []
-        fits = not learnt or stored.restore(learnt, self._basis, self._views, self._excuses)
+        fits = not baseline or load_baseline(
+            baseline, self._basis, self._baseline, self._suppressions
+        )
         if not fits and (calibration := self._window.calibration):
             calibration.use(calibration.vocabulary)  # They may have had other watch phrases.
 
     @property
     def threshold(self) -> float:
-        return self._crossing.level
+        return self._hysteresis.threshold
 
     def apply(self, settings: CameraSettings) -> None:
-        """Change the settings. Other masks or `normal` phrases start its normal afresh."""
-        fresh = _calibration(self._model.prompts, settings, self._weights)
-        if _normal_basis(settings) != _normal_basis(self._settings):
+        """Change the settings. Other masks or `normal` phrases start its baseline afresh."""
+        fresh = new_calibration(self._model, settings, self._weights)
+        if _baseline_settings(settings) != _baseline_settings(self._settings):
             self._window = _Window(self._model, fresh)
         if settings.watch != self._settings.watch and fresh and self._window.calibration:
             self._window.calibration.use(fresh.vocabulary)
-            self._takeover.forget_kinds_after(fresh.vocabulary.built_in, len(settings.watch))
+            self._takeover.forget_events_after(fresh.vocabulary.built_in, len(settings.watch))
         self._settings = settings
-        self._crossing.level = settings.threshold or self._model.level
+        self._hysteresis.threshold = settings.threshold or self._model.threshold
 
-    def step(self, time: float, row: Floats) -> Score:
-        """Judge the segment that ends at `time`, in seconds on a clock that never runs back."""
-        if not np.isfinite(row).all():
+    def step(self, time: float, vector: Floats) -> SegmentScore:
+        """Score the segment that ends at `time`, in seconds on a clock that never runs back."""
+        if not np.isfinite(vector).all():
             raise InputError(f"the features at {time:.1f} s are not all finite numbers")
-        value, evidence = self._window.step(row)
+        value, segment = self._window.step(vector)
         if math.isnan(value):
             raise InputError(f"the score at {time:.1f} s is not a number")
-        discount = self._excuses.discount(self._embedding(evidence))
-        score, kind = sigmoid(value - discount), int(evidence.by_kind.argmax())
-        was_open = self._crossing.is_open
-        ended = CALM if not self._crossing.step(time, score) and was_open else None
+        discount = self._suppressions.discount(self._embedding(segment))
+        score, event = sigmoid(value - discount), int(segment.by_event.argmax())
+        was_open = self._hysteresis.is_open
+        ended = CALM if not self._hysteresis.step(time, score) and was_open else None
         if was_open and not ended:
-            newcomer = self._takeover.step(time, evidence.by_kind - discount, self.threshold)
+            newcomer = self._takeover.step(time, segment.by_event - discount, self.threshold)
             if newcomer is not None:
-                ended, kind = NEW_EVENT, newcomer
-            elif self._became_normal(value, evidence):
-                ended, self._crossing.is_open = BECAME_NORMAL, False
+                ended, event = NEW_EVENT, newcomer
+            elif self._became_normal(value, segment):
+                ended, self._hysteresis.is_open = BECAME_NORMAL, False
         if ended:
             self._forget_alert()
-        is_open = self._crossing.is_open
+        is_open = self._hysteresis.is_open
         opened = is_open and (not was_open or ended is not None)
-        return Score(score, is_open, opened, ended, evidence.descriptions[kind])
+        return SegmentScore(score, is_open, opened, ended, segment.descriptions[event])
 
     def interrupt(self) -> None:
         """Close any alert and forget the last few seconds, as when the camera went away."""
-        self._crossing.is_open = False
+        self._hysteresis.is_open = False
         self._forget_alert()
         self._window.interrupt()
 
-    def dismiss(self, rows: Floats, alert: str = "") -> None:
-        """These rows, (segments, width), raised a false alarm: learn that they are normal."""
+    def dismiss(self, features: Floats, alert: str = "") -> None:
+        """These features, (segments, width), raised a false alarm: learn that they are normal."""
         calibration = copy.deepcopy(self._window.calibration)
         if calibration:
             calibration.forget_recent()
         replay = _Window(self._model, calibration)
-        judged = [replay.step(row) for row in rows]
-        self._excuse([(self._embedding(each), value) for value, each in judged], math.inf, alert)
+        scored = [replay.step(vector) for vector in features]
+        self._suppress([(self._embedding(each), value) for value, each in scored], math.inf, alert)
 
     def retract(self, alert: str) -> None:
         """That alert was no false alarm after all: forget what it taught."""
-        self._excuses.withdraw(alert)
+        self._suppressions.withdraw(alert)
 
-    def learnt(self) -> bytes:
-        """What this camera has learnt, as plain versioned data."""
-        return stored.pack(self._basis, self._views, self._excuses)
+    def saved_baseline(self) -> bytes:
+        """This camera's baseline and suppressions, as plain versioned data."""
+        return save_baseline(self._basis, self._baseline, self._suppressions)
 
     @property
-    def _basis(self) -> stored.Basis:
+    def _basis(self) -> Basis:
         watch = self._settings.model_dump_json(include={"watch"})
-        return stored.Basis(self._model.fingerprint, _normal_basis(self._settings), watch)
+        return Basis(self._model.fingerprint, _baseline_settings(self._settings), watch)
 
     @property
-    def _views(self) -> Views:
-        return self._window.calibration.views if self._window.calibration else Views()
+    def _baseline(self) -> Baseline:
+        calibration = self._window.calibration
+        return calibration.baseline if calibration else Baseline(self._model.params.baseline)
 
-    def _embedding(self, evidence: Evidence) -> Floats:
-        return evidence.inputs[: self._model.head.shape.width]
+    def _embedding(self, segment: Calibrated) -> Floats:
+        return segment.inputs[: self._model.head.shape.width]
 
-    def _became_normal(self, value: float, evidence: Evidence) -> bool:
-        """Excuse a change, for as long as it stays, once nothing abnormal has long described it."""
-        if evidence.matches:
+    def _became_normal(self, value: float, segment: Calibrated) -> bool:
+        """Suppress a change, while it stays, once nothing abnormal has long described it."""
+        if segment.matches:
             self._unexplained.clear()
             return False
-        self._unexplained.append((self._embedding(evidence), value))
-        if len(self._unexplained) < _UNEXPLAINED_SEGMENTS:
+        self._unexplained.append((self._embedding(segment), value))
+        params = self._model.params.suppressions
+        if len(self._unexplained) < params.unexplained_segments:
             return False
-        self._excuse(self._unexplained[_UNEXPLAINED_SEGMENTS // 2 :], _PARKED_PATIENCE_SEGMENTS)
+        self._suppress(
+            self._unexplained[params.unexplained_segments // 2 :], params.patience_segments
+        )
         return True
 
-    def _excuse(
-        self, judged: Sequence[tuple[Floats, float]], patience: float, alert: str = ""
+    def _suppress(
+        self, scored: Sequence[tuple[Floats, float]], patience: float, alert: str = ""
     ) -> None:
-        if judged:
-            embeddings, values = map(np.array, zip(*judged, strict=True))
-            calm = logit(self.threshold) - RELEASE_LOGITS - _EXCUSE_MARGIN
-            self._excuses.add(embeddings, values - calm, patience, alert)
+        if scored:
+            embeddings, values = map(np.array, zip(*scored, strict=True))
+            release = logit(self.threshold) - self._model.params.hysteresis.release_logits
+            calm = release - self._model.params.suppressions.margin
+            self._suppressions.add(embeddings, values - calm, patience, alert)
 
     def _forget_alert(self) -> None:
-        self._takeover = Takeover()
+        self._takeover = Takeover(self._model.params.hysteresis)
         self._unexplained.clear()
 
 
-def _normal_basis(settings: CameraSettings) -> str:
-    """The settings that a camera's normal depends on."""
+def _baseline_settings(settings: CameraSettings) -> str:
+    """The settings that a camera's baseline depends on."""
     return settings.model_dump_json(include={"normal", "ignore"})
 
 
-def _calibration(
-    prompts: Prompts | None, settings: CameraSettings, weights: Path | None = None
+def new_calibration(
+    model: Model, settings: CameraSettings, weights: Path | None = None
 ) -> Calibration | None:
-    if prompts:
-        return Calibration(Vocabulary(prompts, settings, weights))
+    if model.prompts:
+        params = model.params
+        vocabulary = Vocabulary(model.prompts, params.prompts, settings, weights)
+        return Calibration(vocabulary, params.calibration, params.baseline, params.motion_cues)
     if settings.watch or settings.normal:
         raise InputError("this model has no prompts, so it cannot use watch or normal phrases")
     return None
 
 
-def head_inputs(prompts: Prompts | None, rows: Features) -> Floats:
+def head_inputs(model: Model | None, features: Features) -> Floats:
     """What the head sees of one video that starts afresh: (segments, width + cues)."""
-    calibration = _calibration(prompts, CameraSettings())
+    calibration = new_calibration(model, CameraSettings()) if model else None
     if calibration is None:
-        return rows.values
-    return np.stack([calibration.step(row).inputs for row in rows.values])
+        return features.values
+    return np.stack([calibration.step(vector).inputs for vector in features.values])
 
 
 def score_features(
     model: Model,
-    rows: Features,
+    features: Features,
     settings: CameraSettings | None = None,
     weights: Path | None = None,
-) -> Sequence[Score]:
-    """The readings of one video that starts afresh."""
+) -> Sequence[SegmentScore]:
+    """The scores of one video that starts afresh."""
     scorer = Scorer(model, settings, weights=weights)
     with one_thread():
-        return list(map(scorer.step, rows.spans[:, 1], rows.values))
+        return list(map(scorer.step, features.spans[:, 1], features.values))

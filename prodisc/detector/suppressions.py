@@ -3,19 +3,26 @@
 import zlib
 
 import numpy as np
+from pydantic import PositiveInt
 
 from prodisc.features import Floats
+from prodisc.params import Params
 
-MAX_EXCUSES = 128
-_PER_SCENE = 6
-# An excuse has no effect below the first cosine, and its whole effect above the second.
-_CLOSENESS = (0.92, 0.96)
+
+class SuppressionParams(Params):
+    limit: PositiveInt
+    per_scene: PositiveInt
+    closeness: tuple[float, float]  # no effect below the first cosine, and all above the second
+    margin: float  # logits under the score at which an alert closes
+    unexplained_segments: PositiveInt  # an alert that no phrase describes becomes normal after this
+    patience_segments: PositiveInt  # how long such a suppression outlives its scene
 
 
 class Suppressions:
-    """Each lowers similar rows just enough to calm its own, so anything worse still counts."""
+    """Each lowers similar features just enough to calm its own, so anything worse still counts."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, params: SuppressionParams) -> None:
+        self._params = params
         self.embeddings = np.zeros((0, width), np.float32)
         self.discounts = np.zeros(0, np.float32)
         self.patience = np.zeros(0, np.float32)  # how many segments each outlives its scene
@@ -23,8 +30,8 @@ class Suppressions:
         self.origins = np.zeros(0, np.int64)  # a checksum of the alert that each came from
 
     def add(self, embeddings: Floats, discounts: Floats, patience: float, origin: str) -> None:
-        """Keep the few rows of a scene that cover the rest. The oldest excuses make room."""
-        for _ in range(_PER_SCENE):
+        """Keep the few segments of a scene that cover the rest. The oldest make room."""
+        for _ in range(self._params.per_scene):
             uncovered = discounts - [self._effects(each).max(initial=0) for each in embeddings]
             worst = uncovered.argmax()
             if uncovered[worst] <= 0:
@@ -34,7 +41,7 @@ class Suppressions:
             self.patience = np.append(self.patience, np.float32(patience))
             self.absence = np.append(self.absence, np.float32(0))
             self.origins = np.append(self.origins, zlib.crc32(origin.encode()))
-        self._keep(np.arange(len(self.discounts))[-MAX_EXCUSES:])
+        self._keep(np.arange(len(self.discounts))[-self._params.limit :])
 
     def withdraw(self, origin: str) -> None:
         self._keep(np.flatnonzero(self.origins != zlib.crc32(origin.encode())))
@@ -50,7 +57,7 @@ class Suppressions:
         return float(effects.max())
 
     def _effects(self, embedding: Floats) -> Floats:
-        closeness = np.interp(self.embeddings @ _unit(embedding), _CLOSENESS, (0, 1))
+        closeness = np.interp(self.embeddings @ _unit(embedding), self._params.closeness, (0, 1))
         return np.asarray(closeness * self.discounts, np.float32)
 
     def _keep(self, indices: np.typing.NDArray[np.intp]) -> None:

@@ -12,7 +12,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from prodisc.encoder.layers import Affine, Block, Reader, Writer
+from prodisc.encoder.layers import Affine, Block, NormLinear, ResidualLinear
 
 RANGES_FILE = Path(__file__).with_name("ranges.safetensors")
 _TOP_INPUT, _TOP_WEIGHT = 255, 127
@@ -57,10 +57,10 @@ class IntegerPatchLayer:
         return self._coarse(pixels).add_(self._fine(pixels))
 
 
-class _IntegerReader:
+class _IntegerNormLinear:
     """A layer norm bounds its outputs, so each channel gets a fixed scale, folded into the norm."""
 
-    def __init__(self, reader: Reader, ranges: Tensor, dtype: torch.dtype) -> None:
+    def __init__(self, reader: NormLinear, ranges: Tensor, dtype: torch.dtype) -> None:
         low, high, mean = ranges.float()
         weight, span = reader.layer.weight, high - low + _TINY
         step = span**_SMOOTHING / (weight.square().sum(dim=0).sqrt() + _TINY) ** (1 - _SMOOTHING)
@@ -77,10 +77,10 @@ class _IntegerReader:
         return self._product(_to_bytes(self._norm.norm(tokens).relu_()), *self._output)
 
 
-class _IntegerWriter:
+class _IntegerResidualLinear:
     """Each token has its own scale. A fixed one would clip the neurons that fire on rare sights."""
 
-    def __init__(self, writer: Writer, activated: bool) -> None:
+    def __init__(self, writer: ResidualLinear, activated: bool) -> None:
         zero = _ACTIVATED_ZERO if activated else _MIDDLE
         steps, scales = _round(writer.layer.weight)
         self._product = _Product(steps, scales, -zero * scales * steps.sum(dim=1))
@@ -98,15 +98,17 @@ class _IntegerWriter:
 
 
 def integer_block(
-    layers: tuple[Reader, Writer, Reader, Writer], index: int, attention: torch.dtype
+    layers: tuple[NormLinear, ResidualLinear, NormLinear, ResidualLinear],
+    index: int,
+    attention: torch.dtype,
 ) -> Block:
-    project, merge, widen, narrow = layers
+    qkv, proj, fc1, fc2 = layers
     ranges = load_file(RANGES_FILE)["ranges"][index]
     return Block(
-        _IntegerReader(project, ranges[0], attention),
-        _IntegerWriter(merge, activated=False),
-        _IntegerReader(widen, ranges[1], torch.float32),
-        _IntegerWriter(narrow, activated=True),
+        _IntegerNormLinear(qkv, ranges[0], attention),
+        _IntegerResidualLinear(proj, activated=False),
+        _IntegerNormLinear(fc1, ranges[1], torch.float32),
+        _IntegerResidualLinear(fc2, activated=True),
     )
 
 

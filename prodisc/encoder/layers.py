@@ -1,4 +1,4 @@
-"""The tower's layers in floating point. `integer` has a faster twin of each."""
+"""The tower's layers in floating point. `int8` has a faster twin of each."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,9 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from prodisc.encoder.precision import Precision
-from prodisc.encoder.shape import HEAD_WIDTH, WIDTH
-from prodisc.encoder.weights import Weights
+from prodisc.encoder.backbone import HEAD_WIDTH, WIDTH, Precision, Weights
 
 PIXEL_MEAN = (0.48145466, 0.4578275, 0.40821073)
 PIXEL_STD = (0.26862954, 0.26130258, 0.27577711)
@@ -37,7 +35,7 @@ class Affine:
 
 
 @dataclass(frozen=True, eq=False)
-class Reader:
+class NormLinear:
     """Reads the tokens: a layer norm, a linear layer, and perhaps SiLU."""
 
     norm: Affine
@@ -50,7 +48,7 @@ class Reader:
 
 
 @dataclass(frozen=True, eq=False)
-class Writer:
+class ResidualLinear:
     """Adds a linear layer's outputs to the tokens, in place."""
 
     layer: Affine
@@ -63,32 +61,32 @@ class Writer:
 class Block:
     """The four layers of a transformer block. Tokens are always float32."""
 
-    project: Callable[[Tensor], Tensor]  # to queries, keys and values
-    merge: Callable[[Tensor, Tensor], None]
-    widen: Callable[[Tensor], Tensor]
-    narrow: Callable[[Tensor, Tensor], None]
+    qkv: Callable[[Tensor], Tensor]  # to queries, keys and values
+    proj: Callable[[Tensor, Tensor], None]
+    fc1: Callable[[Tensor], Tensor]
+    fc2: Callable[[Tensor, Tensor], None]
 
 
 def read_block(
     weights: Weights, index: int, precision: Precision
-) -> tuple[Reader, Writer, Reader, Writer]:
+) -> tuple[NormLinear, ResidualLinear, NormLinear, ResidualLinear]:
     """The layers of a `Block`, with the constant factors folded in."""
 
     def read(name: str) -> Affine:
         return Affine.read(weights, f"transformer.resblocks.{index}.{name}", precision.device)
 
-    project, widen, narrow = read("attn.in_proj_"), read("mlp.c_fc."), read("mlp.c_proj.")
-    for part in (project.weight, project.bias):
+    qkv, fc1, fc2 = read("attn.in_proj_"), read("mlp.c_fc."), read("mlp.c_proj.")
+    for part in (qkv.weight, qkv.bias):
         part[:WIDTH] *= HEAD_WIDTH**-0.5
-    for part in (widen.weight, widen.bias):
+    for part in (fc1.weight, fc1.bias):
         part *= _QUICK_GELU
-    narrow.weight.div_(_QUICK_GELU)
+    fc2.weight.div_(_QUICK_GELU)
     dtype = torch.float32 if precision.integer else precision.floats
     return (
-        Reader(read("ln_1."), project.to(dtype), activated=False),
-        Writer(read("attn.out_proj.").to(dtype)),
-        Reader(read("ln_2."), widen.to(dtype), activated=True),
-        Writer(narrow.to(dtype)),
+        NormLinear(read("ln_1."), qkv.to(dtype), activated=False),
+        ResidualLinear(read("attn.out_proj.").to(dtype)),
+        NormLinear(read("ln_2."), fc1.to(dtype), activated=True),
+        ResidualLinear(fc2.to(dtype)),
     )
 
 

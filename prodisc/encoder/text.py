@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from prodisc.encoder.shape import EMBEDDING
-from prodisc.encoder.weights import Weights
+from prodisc.encoder.backbone import EMBEDDING, Weights
 from prodisc.errors import InputError
 
 MAX_TOKENS = 75

@@ -10,11 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from prodisc.encoder.int8 import IntegerPatchLayer, integer_block
-from prodisc.encoder.lanes import MAX_PASS_TOKENS, Turn, lanes_of
-from prodisc.encoder.layers import Affine, Block, read_block, read_patch_layer
-from prodisc.encoder.precision import Precision
-from prodisc.encoder.shape import (
+from prodisc.encoder.backbone import (
     BLOCKS,
     HEAD_WIDTH,
     HEADS,
@@ -23,25 +19,28 @@ from prodisc.encoder.shape import (
     SLOTS,
     SUMMARIES,
     TOKEN_STEP,
+    Precision,
+    Weights,
 )
-from prodisc.encoder.weights import Weights
+from prodisc.encoder.int8 import IntegerPatchLayer, integer_block
+from prodisc.encoder.layers import Affine, Block, read_block, read_patch_layer
+from prodisc.encoder.passes import MAX_PASS_TOKENS, PassOrder, pass_pool
 
-# In these last blocks the focus token attends only to itself and the focus patches. Until then it
-# is a copy of the class token. No other token ever attends to it.
-FOCUS_BLOCKS = 4
-_FOCUS_SLOT, _CLASS_SLOT = range(SUMMARIES)
+# In the last `roi_blocks`, the ROI token attends only to itself and the region of interest. Until
+# then it is a copy of the class token. No other token ever attends to it.
+_ROI_SLOT, _CLASS_SLOT = range(SUMMARIES)
 _PASS_STEP = 2 * TOKEN_STEP
 _WIDEST = torch.complex128  # index_copy_ moves one element at a time, however narrow.
 
 
 @dataclass(frozen=True, eq=False)
-class Work:
+class PassItem:
     """One picture's part in a pass."""
 
     cache: Tensor  # (blocks, keys and values, heads, slots, head width)
     patches: NDArray[np.intp]
     pixels: NDArray[np.uint8]  # (patches, y, x, colour)
-    focus: NDArray[np.bool_] | None
+    roi: NDArray[np.bool_] | None
 
     @property
     def tokens(self) -> int:
@@ -49,8 +48,8 @@ class Work:
 
 
 class Tower:
-    def __init__(self, weights: Weights, precision: Precision) -> None:
-        self._precision = precision
+    def __init__(self, weights: Weights, precision: Precision, roi_blocks: int) -> None:
+        self._precision, self._first_roi_block = precision, BLOCKS - roi_blocks
         device = precision.device
 
         def block(index: int) -> Block:
@@ -59,7 +58,7 @@ class Tower:
                 return integer_block(layers, index, precision.floats)
             return Block(*layers)
 
-        self.blocks = list(lanes_of(device).pool.map(block, range(BLOCKS)))
+        self.blocks = list(pass_pool(device).pool.map(block, range(BLOCKS)))
         patch_layer = read_patch_layer(weights, device)
         self._embed: Callable[[Tensor], Tensor] = (
             IntegerPatchLayer(patch_layer) if precision.integer else patch_layer.linear
@@ -72,7 +71,7 @@ class Tower:
         self._last_norm = Affine.read(weights, "ln_post.", device)
         self._projection = weights["visual.proj"].to(device)
         if precision.integer:
-            lanes_of(device).pool.submit(self._compile_kernels).result()
+            pass_pool(device).pool.submit(self._compile_kernels).result()
 
     def new_cache(self) -> Tensor:
         shape = (BLOCKS, 2, HEADS, SLOTS, HEAD_WIDTH)
@@ -84,36 +83,36 @@ class Tower:
         largest = MAX_PASS_TOKENS + SLOTS // 2
         for size in (*range(TOKEN_STEP, SLOTS, TOKEN_STEP), *range(SLOTS, largest, _PASS_STEP)):
             counts = [min(left, SLOTS) - SUMMARIES for left in range(size, SUMMARIES, -SLOTS)]
-            works = [Work(cache, np.arange(count), pixels[:count], None) for count in counts]
-            self.run(works, Turn(), blocks=(0, BLOCKS - 1))
+            works = [PassItem(cache, np.arange(count), pixels[:count], None) for count in counts]
+            self.run(works, PassOrder(), blocks=(0, BLOCKS - 1))
 
     @torch.inference_mode()
     def run(
-        self, works: Sequence[Work], turn: Turn, blocks: Sequence[int] = range(BLOCKS)
+        self, works: Sequence[PassItem], order: PassOrder, blocks: Sequence[int] = range(BLOCKS)
     ) -> Tensor:
-        """Update the caches, and return (works, 2, 512): unit scene and focus embeddings."""
+        """Update the caches, and return (works, 2, 512): unit scene and ROI embeddings."""
         sizes = [work.tokens for work in works]
         firsts = np.cumsum([0, *sizes[:-1]])
         pixels, slots = (self._upload(each) for each in _pack(works, firsts))
-        wanted = np.add.outer(firsts, [_CLASS_SLOT, _FOCUS_SLOT]).ravel()
+        wanted = np.add.outer(firsts, [_CLASS_SLOT, _ROI_SLOT]).ravel()
         summaries = self._upload(np.resize(wanted, _padded(len(wanted))))
         tokens = self._first_norm.norm(self._embed(pixels).add_(self._starts[slots]))
         mixed = torch.zeros_like(tokens, dtype=self._precision.floats)
-        views = self._upload(np.stack([_focus_view(work.focus) for work in works]))
+        views = self._upload(np.stack([_roi_mask(work.roi) for work in works]))
         pictures = [
             _Attention(work.cache, slice(first, first + work.tokens), slots, view, mixed)
             for work, first, view in zip(works, firsts, views, strict=True)
         ]
         for index in blocks:
             block = self.blocks[index]
-            projected = block.project(tokens).view(-1, 3, HEADS, HEAD_WIDTH).permute(1, 2, 0, 3)
-            with turn.at(index):
+            qkv = block.qkv(tokens).view(-1, 3, HEADS, HEAD_WIDTH).permute(1, 2, 0, 3)
+            with order.at(index):
                 for picture in pictures:
-                    picture.attend(index, projected)
+                    picture.attend(index, qkv, index >= self._first_roi_block)
             if index == BLOCKS - 1:  # Nothing reads the patches after this.
                 tokens, mixed = tokens[summaries], mixed[summaries]
-            block.merge(tokens, mixed)
-            block.narrow(tokens, block.widen(tokens))
+            block.proj(tokens, mixed)
+            block.fc2(tokens, block.fc1(tokens))
         embeddings = self._last_norm.norm(tokens[: len(wanted)]) @ self._projection
         return functional.normalize(embeddings, dim=-1).view(len(works), SUMMARIES, -1)
 
@@ -128,14 +127,14 @@ class _Attention:
     """One picture's attention in every block, from its rows of a pass into its rows of `mixed`."""
 
     def __init__(
-        self, cache: Tensor, rows: slice, slots: Tensor, focus_view: Tensor, mixed: Tensor
+        self, cache: Tensor, rows: slice, slots: Tensor, roi_mask: Tensor, mixed: Tensor
     ) -> None:
         self._cache, self._rows, self._slots = cache, rows, slots[rows]
-        self._focus_view = focus_view
+        self._roi_mask = roi_mask
         self._mixed = mixed[rows].view(-1, HEADS, HEAD_WIDTH).transpose(0, 1)
 
-    def attend(self, block: int, projected: Tensor) -> None:
-        own, cache = projected[:, :, self._rows], self._cache[block]
+    def attend(self, block: int, qkv: Tensor, sees_roi: bool) -> None:
+        own, cache = qkv[:, :, self._rows], self._cache[block]
         if len(self._slots) == SLOTS:
             cache.copy_(own[1:])
         else:
@@ -145,11 +144,11 @@ class _Attention:
             queries, mixed = queries[:, :SUMMARIES], mixed[:, :SUMMARIES]
         # On a processor these two products take half the time of torch's fused attention.
         scores = torch.bmm(queries, keys.mT)
-        if block < BLOCKS - FOCUS_BLOCKS:
-            scores[:, :, _FOCUS_SLOT].fill_(-torch.inf)
+        if not sees_roi:
+            scores[:, :, _ROI_SLOT].fill_(-torch.inf)
         else:
-            scores[:, _CLASS_SLOT:, _FOCUS_SLOT].fill_(-torch.inf)
-            scores[:, _FOCUS_SLOT].add_(self._focus_view)
+            scores[:, _CLASS_SLOT:, _ROI_SLOT].fill_(-torch.inf)
+            scores[:, _ROI_SLOT].add_(self._roi_mask)
         if scores.dtype == torch.float16:
             mixed.copy_(torch.bmm(scores.softmax(dim=-1), values))
         else:
@@ -162,7 +161,7 @@ def _padded(tokens: int) -> int:
 
 
 def _pack(
-    works: Sequence[Work], firsts: NDArray[np.intp]
+    works: Sequence[PassItem], firsts: NDArray[np.intp]
 ) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
     """Every token's pixels and slot, padded with tokens that nothing reads."""
     count = _padded(sum(work.tokens for work in works))
@@ -174,7 +173,7 @@ def _pack(
     return pixels.reshape(count, -1), slots
 
 
-def _focus_view(focus: NDArray[np.bool_] | None) -> NDArray[np.float32]:
-    """What the focus token adds to its attention scores, to hide the slots it must not see."""
-    seen = np.arange(SLOTS) != _FOCUS_SLOT if focus is None else np.append([True, False], focus)
+def _roi_mask(roi: NDArray[np.bool_] | None) -> NDArray[np.float32]:
+    """What the ROI token adds to its attention scores, to hide the slots it must not see."""
+    seen = np.arange(SLOTS) != _ROI_SLOT if roi is None else np.append([True, False], roi)
     return np.where(seen, np.float32(0), np.float32(-np.inf))

@@ -7,14 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+from prodisc.datasets.labels import Span
 from prodisc.evaluation.scored import Scored
-from prodisc.training.labels import Span
+from prodisc.terminal import duration, share
 
 Numbers = NDArray[np.float64]
 
 # An alert this close to an event belongs to it: people mark spans no more exactly.
 SLACK_SECONDS = 1.0
 _ROUNDING_SECONDS = 1e-6
+
+Line = tuple[str, str]
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Samples:
 
 
 @dataclass(frozen=True)
-class Alerts:
+class AlertCounts:
     """What the alerts came to, as counts."""
 
     caught: int  # videos in which an alert starts during an event, of
@@ -61,7 +64,7 @@ class Alerts:
 
 
 @dataclass(frozen=True)
-class Metrics:
+class Accuracy:
     """AUC and average precision are in percent."""
 
     videos: int
@@ -69,12 +72,12 @@ class Metrics:
     auc_abnormal: float | None
     average_precision: float | None
     clip_auc: float | None
-    alerts: Alerts
+    alerts: AlertCounts
 
 
-def measure(results: Sequence[Scored]) -> Metrics:
+def measure(results: Sequence[Scored]) -> Accuracy:
     every_frame = frames(results)
-    return Metrics(
+    return Accuracy(
         videos=len(results),
         auc=every_frame.auc,
         auc_abnormal=frames([result for result in results if result.video.abnormal]).auc,
@@ -108,13 +111,13 @@ def clips(results: Sequence[Scored]) -> Samples:
     return Samples(truth, np.array([each.scores.max() for each in results]), np.ones(len(truth)))
 
 
-def count_alerts(results: Sequence[Scored]) -> Alerts:
+def count_alerts(results: Sequence[Scored]) -> AlertCounts:
     timed = [result for result in results if result.video.events]
     untimed = [result for result in results if result.video.abnormal and not result.video.events]
     delays = [seconds for result in timed if (seconds := delay(result)) is not None]
     normal = [seconds for result in results if (seconds := normal_seconds(result))]
     false = [len(false_starts(result)) for result in results]
-    return Alerts(
+    return AlertCounts(
         caught=len(delays),
         videos_with_events=len(timed),
         flagged=sum(bool(result.alert_starts) for result in untimed),
@@ -168,3 +171,32 @@ def seconds_inside(spans: Numbers, stretches: Sequence[Span]) -> Numbers:
             inside += np.diff(spans.clip(max(start, covered_to), end))[:, 0]
             covered_to = end
     return inside
+
+
+def summarise(metrics: Accuracy, threshold: float, seen_in_training: int) -> list[Line]:
+    """A name and a value for each thing that the labels can tell."""
+    alerts = metrics.alerts
+    lines = [("Videos", str(metrics.videos))]
+    if seen_in_training:
+        lines.append(("Seen in training", f"{seen_in_training}, so expect worse on new footage"))
+    percentages = {
+        "Frame AUC": metrics.auc,
+        "Frame AUC, abnormal videos alone": metrics.auc_abnormal,
+        "Average precision": metrics.average_precision,
+        "Clip AUC": metrics.clip_auc,
+    }
+    lines += [(name, f"{value:.1f}") for name, value in percentages.items() if value is not None]
+    lines.append(("Alert threshold", f"{threshold:g}"))
+    if alerts.videos_with_events:
+        caught = share(alerts.caught, alerts.videos_with_events)
+        lines.append(("Videos with an event caught", caught))
+    if alerts.delay is not None:
+        lines.append(("Median delay", f"{alerts.delay:.1f} s"))
+    if alerts.videos_without_times:
+        flagged = share(alerts.flagged, alerts.videos_without_times)
+        lines.append(("Alerted, event times unmarked", f"{flagged}; left out of frame AUC"))
+    if alerts.videos_with_normal:
+        total = f"{alerts.false_alerts} in {duration(alerts.normal_seconds)} of normal footage"
+        lines.append(("Videos with a false alert", share(alerts.false, alerts.videos_with_normal)))
+        lines.append(("False alerts", total))
+    return lines

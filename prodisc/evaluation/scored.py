@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from prodisc.detector.hysteresis import Hysteresis
+from prodisc.datasets.examples import Example
+from prodisc.datasets.labels import Video
+from prodisc.datasets.loading import stream_examples
+from prodisc.detector.hysteresis import DEFAULT_HYSTERESIS, Hysteresis, HysteresisParams
 from prodisc.detector.model import Model
-from prodisc.detector.scoring import Score, Scorer, score_features
+from prodisc.detector.scoring import Scorer, SegmentScore, score_features
 from prodisc.errors import InputError
 from prodisc.settings import CameraSettings
-from prodisc.training.examples import Example, stream_examples
-from prodisc.training.labels import Video
 
 
 @dataclass(frozen=True)
@@ -25,22 +26,23 @@ class Scored:
     scores: NDArray[np.float64]
     alerts: Sequence[bool] = ()  # for each segment, whether an alert is open
     alert_starts: Sequence[float] = ()
+    hysteresis: HysteresisParams = DEFAULT_HYSTERESIS  # of the model that gave the scores
 
     @classmethod
-    def of(cls, example: Example, readings: Sequence[Score]) -> "Scored":
-        scores = np.array([each.score for each in readings])
-        starts = example.spans[[each.opened for each in readings], 1].tolist()
-        return cls(example.video, example.spans, scores, [each.alert for each in readings], starts)
+    def of(cls, example: Example, segments: Sequence[SegmentScore]) -> "Scored":
+        scores = np.array([each.score for each in segments])
+        starts = example.spans[[each.opened for each in segments], 1].tolist()
+        return cls(example.video, example.spans, scores, [each.alert for each in segments], starts)
 
-    def at_level(self, level: float) -> "Scored":
-        """The same scores, with the alerts that they raise at this level."""
-        crossing, ends = Hysteresis(level), self.spans[:, 1].tolist()
-        alerts = list(map(crossing.step, ends, self.scores.tolist()))
+    def at_threshold(self, threshold: float) -> "Scored":
+        """The same scores, with the alerts that they raise at this threshold."""
+        hysteresis, ends = Hysteresis(threshold, self.hysteresis), self.spans[:, 1].tolist()
+        alerts = list(map(hysteresis.step, ends, self.scores.tolist()))
         opened = np.diff(np.array(alerts, int), prepend=0) > 0
         return replace(self, alerts=alerts, alert_starts=self.spans[opened, 1].tolist())
 
 
-def judge(
+def score_example(
     model: Model,
     example: Example,
     settings: CameraSettings | None = None,
@@ -48,17 +50,20 @@ def judge(
 ) -> Scored:
     """Score one video from a fresh start. The scores of several crops are averaged."""
     try:
-        views = [score_features(model, rows, settings, weights) for rows in example.scored_views]
+        views = [
+            score_features(model, features, settings, weights) for features in example.scored_views
+        ]
     except InputError as error:
         raise InputError(f"{example.video.path}: {error}") from None
     if len(views) == 1:
-        return Scored.of(example, views[0])
-    scores = np.mean([[reading.score for reading in view] for view in views], axis=0)
-    level = (settings and settings.threshold) or model.level
-    return Scored(example.video, example.spans, scores).at_level(level)
+        return replace(Scored.of(example, views[0]), hysteresis=model.params.hysteresis)
+    scores = np.mean([[each.score for each in view] for view in views], axis=0)
+    threshold = (settings and settings.threshold) or model.threshold
+    mean = Scored(example.video, example.spans, scores, hysteresis=model.params.hysteresis)
+    return mean.at_threshold(threshold)
 
 
-def judge_videos(
+def score_videos(
     model: Model,
     videos: Sequence[Video],
     settings: CameraSettings,
@@ -68,6 +73,6 @@ def judge_videos(
     """Each video as a camera with these settings would see it, one at a time."""
     Scorer(model, settings, weights=weights)  # Settings that the model cannot use fail first.
     for example in stream_examples(
-        videos, model.rows, ignore=settings.ignore, device=device, weights=weights
+        videos, model.spec, ignore=settings.ignore, device=device, weights=weights
     ):
-        yield example, judge(model, example, settings, weights)
+        yield example, score_example(model, example, settings, weights)

@@ -1,15 +1,22 @@
-"""The level for a wanted number of false alerts per day, from the scores of normal footage."""
+"""Chooses a threshold: the lowest that keeps false alerts within a budget.
+
+The budget is a number per day, a share of videos, or a share of the normal videos' peaks.
+"""
 
 import math
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+import torch
 
 from prodisc.detector.hysteresis import sigmoid
 from prodisc.errors import InputError
+from prodisc.evaluation.metrics import count_alerts
 from prodisc.evaluation.scored import Scored
-from prodisc.training.wording import SECONDS_PER_DAY, duration
+from prodisc.terminal import SECONDS_PER_DAY, duration
 
 # The footage must last at least this share of the wanted time between false alerts,
 MIN_SHARE_OF_GAP = 0.25
@@ -17,21 +24,56 @@ MIN_SHARE_OF_GAP = 0.25
 MIN_SECONDS = 600
 # Up to this many alerts are too few to count by, so the fall of the highest peaks is fitted.
 TAIL_PEAKS = 10
-# Or a level so low that one alert never closes would pass for a quiet one.
+# Or a threshold so low that one alert never closes would pass for a quiet one.
 _SECONDS_PER_REPEAT = 120
 _LEAST_REACH = 0.5  # logits that the fit may go past the highest peak
 _LENGTH_SLACK = 0.99  # A "6 hour" recording is often a few frames short.
-_LOGIT_BOUNDS = (-9.0, 9.0)
-_LOGIT_STEP = 0.01
-_LEVEL_DIGITS = 4
+_LOGITS = np.linspace(-9, 9, 2049)[1:].tolist()
+_THRESHOLD_DIGITS = 4
+_ROUND_THRESHOLDS = [round(sigmoid(logit), 3) for logit in np.arange(5, -5, -0.05)[::-1]]
+PASSED_SHARE = 0.95
+_SCORE_DIGITS = 6  # as many as prodisc-score writes
 
 
 @dataclass(frozen=True)
 class Choice:
-    level: float
+    threshold: float
     seconds: float  # of footage
-    alerts: int  # that the footage raises at this level
+    alerts: int  # that the footage raises at this threshold
     fitted: bool  # too few alerts are wanted in that time to count them
+
+
+def _lowest(candidates: Sequence[float], within_budget: Callable[[float], bool]) -> float:
+    """The lowest of these ascending candidates that is within the budget, or else the highest."""
+    return candidates[bisect_left(candidates, True, hi=len(candidates) - 1, key=within_budget)]
+
+
+def choose_for_share(results: Sequence[Scored], share: float) -> float:
+    """The lowest threshold down to which at most this share of the videos have a false alert."""
+
+    @cache
+    def is_quiet(threshold: float) -> bool:
+        alerts = count_alerts([result.at_threshold(threshold) for result in results])
+        return alerts.false <= share * alerts.videos_with_normal
+
+    # A lower one can hide a false alert inside a true one, so all the higher ones must pass too.
+    return _lowest(
+        _ROUND_THRESHOLDS, lambda low: all(is_quiet(t) for t in _ROUND_THRESHOLDS if t >= low)
+    )
+
+
+def suggest_threshold(results: Sequence[Scored]) -> float:
+    """One that 95% of new normal videos should pass, or all of them while they are few.
+
+    It lies halfway, in logits, from the highest score that must pass to the next abnormal video's.
+    """
+    normal = sorted(result.scores.max() for result in results if not result.video.abnormal)
+    allowed = max(0, len(normal) - math.ceil((len(normal) + 1) * PASSED_SHARE))
+    passed = _lowest(normal, lambda score: sum(1 for peak in normal if peak > score) <= allowed)
+    abnormal = [result.scores.max() for result in results if result.video.abnormal]
+    next_up = min((peak for peak in abnormal if peak > passed), default=(1 + passed) / 2)
+    bounds = torch.tensor([passed, next_up], dtype=torch.float64)
+    return round(float(bounds.logit(10**-_SCORE_DIGITS).mean().sigmoid()), _SCORE_DIGITS)
 
 
 def check_enough(seconds: float, per_day: float) -> None:
@@ -43,7 +85,7 @@ def check_enough(seconds: float, per_day: float) -> None:
         supported = math.ceil(10 * MIN_SHARE_OF_GAP * SECONDS_PER_DAY / seconds) / 10
         advice += f", or ask for {supported:g} or more per day"
     raise InputError(
-        f"{duration(seconds)} of footage cannot show the level for {per_day:g} false alerts "
+        f"{duration(seconds)} of footage cannot show the threshold for {per_day:g} false alerts "
         f"per day. {advice}"
     )
 
@@ -57,28 +99,25 @@ def choose_for_rate(results: Sequence[Scored], per_day: float) -> Choice:
         *peaks, base = (_lowest_logit(results, count) for count in range(TAIL_PEAKS + 1))
         # In an exponential tail, each further mean excess cuts the rate by a factor of e.
         tail = base + (np.mean(peaks) - base) * math.log(TAIL_PEAKS / allowed)
-        # A few like peaks over a calm floor are no such tail, and would give a blind level.
+        # A few like peaks over a calm floor are no such tail, and would give too high a threshold.
         value = max(value, min(tail, peaks[0] + max(_LEAST_REACH, -math.log(allowed))))
-    if value >= _LOGIT_BOUNDS[1]:
+    if value >= _LOGITS[-1]:
         raise InputError(
-            "this footage scores so high that no level gives so few alerts. Check that it is all "
-            "normal; then mask the cause, describe it with --normal, or train on it"
+            "this footage scores so high that no threshold gives so few alerts. Check that it is "
+            "all normal; then mask the cause, describe it with --normal, or train on it"
         )
-    level = math.ceil(sigmoid(value) * 10**_LEVEL_DIGITS) / 10**_LEVEL_DIGITS
-    alerts = sum(len(result.at_level(level).alert_starts) for result in results)
-    return Choice(level, seconds, alerts, fitted)
+    threshold = math.ceil(sigmoid(value) * 10**_THRESHOLD_DIGITS) / 10**_THRESHOLD_DIGITS
+    alerts = sum(len(result.at_threshold(threshold).alert_starts) for result in results)
+    return Choice(threshold, seconds, alerts, fitted)
 
 
 def _lowest_logit(results: Sequence[Scored], alerts: int) -> float:
     """The lowest logit at which the footage raises at most this many alerts."""
-    low, high = _LOGIT_BOUNDS
-    while high - low > _LOGIT_STEP:
-        middle = (low + high) / 2
-        if sum(_nuisance(result.at_level(sigmoid(middle))) for result in results) > alerts:
-            low = middle
-        else:
-            high = middle
-    return high
+
+    def raised(logit: float) -> int:
+        return sum(_nuisance(result.at_threshold(sigmoid(logit))) for result in results)
+
+    return _lowest(_LOGITS, lambda logit: raised(logit) <= alerts)
 
 
 def _nuisance(result: Scored) -> int:

@@ -1,1 +1,1 @@
-"""Training, evaluation and reports. The running service never imports this."""
+"""Trains the head with MIL and PIDE. The running service never imports this."""

@@ -1,7 +1,10 @@
-"""Videos as MIL sees them, and batches of a bounded size drawn from them."""
+"""Videos as MIL sees them, kept on disk, and batches of a bounded size drawn from them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -9,7 +12,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from prodisc.datasets.examples import Example
+from prodisc.datasets.labels import Video
 from prodisc.detector.head import Head
+from prodisc.detector.hysteresis import DEFAULT_HYSTERESIS, HysteresisParams
+from prodisc.detector.model import Model
+from prodisc.detector.scoring import head_inputs
+from prodisc.evaluation.scored import Scored
 from prodisc.features import Floats
 
 STRETCH_SEGMENTS = 16
@@ -17,6 +26,8 @@ STRETCHES_PER_EXCERPT = 8
 EXCERPT_SEGMENTS = STRETCH_SEGMENTS * STRETCHES_PER_EXCERPT
 RESCAN_STEPS = 50
 SCAN_SEGMENTS = 4096
+
+SCENERY_SEGMENTS = 48
 
 
 @dataclass(frozen=True)
@@ -30,7 +41,7 @@ class Bag:
 @dataclass(frozen=True)
 class Batch:
     inputs: Tensor  # (B, T, inputs)
-    valid: Tensor  # (B, T): false for padding, and for rows that only fill a window
+    valid: Tensor  # (B, T): false for padding, and for features that only fill a window
     abnormal: Tensor  # (B,)
 
 
@@ -94,3 +105,60 @@ class Batches:
             peaks = np.maximum.reduceat(logits, np.arange(0, len(logits), STRETCH_SEGMENTS))
             self._rankings[index] = np.argsort(-peaks, kind="stable")
         return self._rankings[index]
+
+
+@dataclass(frozen=True)
+class PreparedVideo:
+    """One video, ready to train on or to score."""
+
+    video: Video
+    digest: str
+    spans: NDArray[np.float64]
+    bag: Bag
+    scored_views: int  # how many of the bag's first views its scores are averaged over
+    scenery: Floats | None = None  # a normal video's first features, for synthetic examples
+
+    @classmethod
+    def of(cls, example: Example, inputs: Sequence[Floats], calibrated: bool) -> "PreparedVideo":
+        """`inputs` are the head's, for each of the example's views."""
+        video, scenery = example.video, None
+        if calibrated and not video.abnormal:
+            scenery = example.views[0].values[:SCENERY_SEGMENTS].copy()
+        bag = Bag(inputs, video.abnormal)
+        return cls(video, example.digest, example.spans, bag, len(example.scored_views), scenery)
+
+    def scored_by(self, head: Head, hysteresis: HysteresisParams = DEFAULT_HYSTERESIS) -> Scored:
+        """The scores that a camera would give, worked out for the whole video at once."""
+        views = self.bag.views[: self.scored_views]
+        logits = torch.from_numpy(np.stack([segment_logits(head, view) for view in views]))
+        scores = logits.sigmoid().double().mean(dim=0).numpy()
+        return Scored(self.video, self.spans, scores, hysteresis=hysteresis)
+
+
+def prepare(
+    examples: Iterable[Example], start: Model | None, scratch: Path | None = None
+) -> list[PreparedVideo]:
+    """Holds one video in memory at a time. The rest go to a nameless file in `scratch`."""
+    entries = []
+    with tempfile.TemporaryFile(dir=scratch) as file:
+        for example in examples:
+            for view in example.views:
+                inputs = np.ascontiguousarray(head_inputs(start, view), np.float32)
+                file.write(inputs.data)
+            shape = (len(example.views), *inputs.shape)
+            entries.append(
+                (PreparedVideo.of(example, (), calibrated=bool(start and start.prompts)), shape)
+            )
+        file.flush()
+        remaining = np.asarray(np.memmap(file, np.float32, "r"))
+    prepared = []
+    for item, shape in entries:
+        views, remaining = np.split(remaining, [math.prod(shape)])
+        prepared.append(replace(item, bag=replace(item.bag, views=views.reshape(shape))))
+    return prepared
+
+
+def typical_length(prepared: Sequence[PreparedVideo]) -> float:
+    """The median over the videos of their longest feature vector's length."""
+    lengths = [np.linalg.norm(item.bag.views[0], axis=1).max() for item in prepared]
+    return float(np.median(lengths))

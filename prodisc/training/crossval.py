@@ -1,21 +1,18 @@
-"""Folds by group, and the level that their held-out scores suggest."""
+"""Folds by group, and the threshold that their held-out scores suggest."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 
+from prodisc.datasets.labels import Video
 from prodisc.errors import InputError
 from prodisc.evaluation.scored import Scored
-from prodisc.training.labels import Video
+from prodisc.evaluation.threshold import suggest_threshold
 
 # With fewer, some fold would be trained without that class.
 MIN_GROUPS_PER_CLASS = 2
-PASSED_SHARE = 0.95
-LEVEL_DECIMALS = 6  # as many as prodisc-score writes
 
 
 def check_trainable(videos: Sequence[Video]) -> None:
@@ -64,27 +61,14 @@ def assign_folds(videos: Sequence[Video], folds: int, seed: int) -> list[int]:
     return [fold_of[_group(video)] for video in videos]
 
 
-def suggest_level(results: Sequence[Scored]) -> float:
-    """A level that 95% of new normal videos should pass, or all of them while they are few.
-
-    It lies halfway, in logits, from the highest score that must pass to the next abnormal video's.
-    """
-    normal = sorted(result.scores.max() for result in results if not result.video.abnormal)
-    passed = normal[min(math.ceil((len(normal) + 1) * PASSED_SHARE), len(normal)) - 1]
-    abnormal = [result.scores.max() for result in results if result.video.abnormal]
-    next_up = min((peak for peak in abnormal if peak > passed), default=(1 + passed) / 2)
-    bounds = torch.tensor([passed, next_up], dtype=torch.float64)
-    return round(float(bounds.logit(10**-LEVEL_DECIMALS).mean().sigmoid()), LEVEL_DECIMALS)
-
-
 def with_honest_alerts(results: Sequence[Scored], fold_of: Sequence[int]) -> list[Scored]:
-    """Each fold's alerts, at the level that the other folds suggest."""
+    """Each fold's alerts, at the threshold that the other folds suggest."""
     pairs = list(zip(results, fold_of, strict=True))
-    levels = {
-        fold: suggest_level([result for result, other in pairs if other != fold])
+    thresholds = {
+        fold: suggest_threshold([result for result, other in pairs if other != fold])
         for fold in set(fold_of)
     }
-    return [result.at_level(levels[fold]) for result, fold in pairs]
+    return [result.at_threshold(thresholds[fold]) for result, fold in pairs]
 
 
 def _group(video: Video) -> str:

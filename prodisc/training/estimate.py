@@ -1,21 +1,33 @@
-"""What to expect of a new model, in plain words."""
+"""What to expect of a new model, beside the starter or the running one, in plain words."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
 
-from prodisc.evaluation.metrics import Metrics
-from prodisc.training.wording import FEW_EXAMPLES, ROUGH, SECONDS_PER_DAY, duration, lay_out, share
+from prodisc.detector.hysteresis import logit, sigmoid
+from prodisc.evaluation.metrics import Accuracy
+from prodisc.terminal import FEW_EXAMPLES, ROUGH, SECONDS_PER_DAY, duration, lay_out, share
+from prodisc.verdicts import Verdict
 
 # A smaller gain in AUC comes and goes with the seed.
 CLEAR_AUC_GAIN = 1.0
 
+Alerting = Mapping[Verdict, tuple[int, int]]  # how many reach the threshold, of how many
+
+_NAMES: dict[Verdict, str] = {
+    "real": "real events that raise an alert",
+    "missed": "missed events that raise an alert",
+    "false": "false alarms that are raised again",
+    "calm": "calm samples that raise an alert",
+}
+
 
 @dataclass(frozen=True)
 class Estimate:
-    level: float
+    threshold: float
     folds: int
-    new: Metrics  # of videos that chose neither the weights that scored them nor their level
-    starter: Metrics | None  # at its own level; None for rows that it cannot read
+    new: Accuracy  # of videos that chose neither the weights that scored them nor their threshold
+    starter: Accuracy | None  # at its own threshold; None for features that it cannot read
     seen_by_starter: int  # videos that the starter model was trained on
 
     @property
@@ -30,7 +42,7 @@ class Estimate:
     def describe(self) -> str:
         method = (
             f"What to expect, from {self.new.videos} videos in {self.folds} folds. Each video was "
-            "judged by a model trained without its group, at a level chosen without it."
+            "scored by a model trained without its group, at a threshold chosen without it."
         )
         columns = {"new model": _figures(self.new)}
         if self.starter:
@@ -52,16 +64,21 @@ class Estimate:
             )
         if self.new.videos < FEW_EXAMPLES:
             yield ROUGH
-        level = f"The suggested level, {self.level:.6g}, is stored in the model."
+        threshold = f"The suggested threshold, {self.threshold:.6g}, is stored in the model."
         if (seconds := self.new.alerts.normal_seconds) < SECONDS_PER_DAY:
-            level += (
+            threshold += (
                 f" {duration(seconds)} of normal footage cannot tell false alerts per day: "
                 "run prodisc-level on a long normal recording for that."
             )
-        yield level
+        yield threshold
 
 
-def _figures(metrics: Metrics) -> dict[str, str]:
+def as_record(result: "Estimate | Comparison") -> dict[str, Any]:
+    """For a model's metadata, whose keys are released."""
+    return {"level" if key == "threshold" else key: value for key, value in asdict(result).items()}
+
+
+def _figures(metrics: Accuracy) -> dict[str, str]:
     """Only what the labels allow."""
     alerts, figures = metrics.alerts, {}
     if alerts.videos_with_events:
@@ -78,10 +95,75 @@ def _figures(metrics: Metrics) -> dict[str, str]:
     return figures
 
 
-def _auc(metrics: Metrics) -> float:
+def _auc(metrics: Accuracy) -> float:
     """Frame AUC, unless it leaves out abnormal videos whose events are not marked."""
     return (metrics.clip_auc if metrics.alerts.videos_without_times else metrics.auc) or 0.0
 
 
-def _right_less_wrong(metrics: Metrics) -> int:
+def _right_less_wrong(metrics: Accuracy) -> int:
     return metrics.alerts.caught + metrics.alerts.flagged - metrics.alerts.false
+
+
+def count_alerting(margins: Iterable[tuple[Verdict, float]]) -> Alerting:
+    """From each stretch's verdict, and its highest logit less the threshold's."""
+    counts: dict[Verdict, tuple[int, int]] = {}
+    for verdict, margin in margins:
+        alerting, total = counts.get(verdict, (0, 0))
+        counts[verdict] = alerting + (margin >= 0), total + 1
+    return counts
+
+
+@dataclass(frozen=True)
+class Comparison:
+    new: Alerting
+    running: Alerting
+    threshold: float
+    easing: float  # the logits by which the new model is less alert to everything
+
+    @property
+    def is_better(self) -> bool:
+        """It catches more or has fewer false alerts, and is behind in neither."""
+        gain = {name: self.new[name][0] - self.running[name][0] for name in self.new}
+        caught = gain.get("real", 0) + gain.get("missed", 0)
+        spared = -gain.get("false", 0) - gain.get("calm", 0)
+        return min(caught, spared) >= 0 and caught + spared > 0
+
+    def describe(self) -> str:
+        method = (
+            "What to expect, from the verdicts and calm samples that are new to the running model. "
+            "Each was scored at its camera's threshold, by a model trained without its group."
+        )
+        columns = {
+            title: {name: share(*counts[key]) for key, name in _NAMES.items() if key in counts}
+            for title, counts in (("new model", self.new), ("running model", self.running))
+        }
+        return lay_out(method, columns, self._remarks())
+
+    def _remarks(self) -> Iterator[str]:
+        if self.is_better:
+            yield (
+                "On these the new model is better than the running model. To use it, name it "
+                "under model: in the camera file, and reload the monitor."
+            )
+        else:
+            yield (
+                "On these the new model is no better than the running model. Keep the running "
+                "model, and train again when there are more verdicts."
+            )
+        if not self.new.keys() & {"real", "missed"}:
+            yield (
+                "No verdict confirms an event, so what the new model catches is not measured. "
+                "Stage one, or wait for one, and mark it as real."
+            )
+        if sum(total for key, (_, total) in self.new.items() if key != "calm") < FEW_EXAMPLES:
+            yield ROUGH
+        threshold = (
+            f"The threshold stays at {self.threshold:.3g}, and each camera keeps its own threshold."
+        )
+        if self.easing:
+            threshold += (
+                " The confirmed events had room to spare, so the new model is less alert to all "
+                "events, as if the threshold were "
+                f"{sigmoid(logit(self.threshold) + self.easing):.3g}."
+            )
+        yield threshold

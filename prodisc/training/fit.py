@@ -12,7 +12,7 @@ from torch.optim.swa_utils import AveragedModel
 from prodisc.detector.head import Head
 from prodisc.threads import one_thread
 from prodisc.training.bags import EXCERPT_SEGMENTS, Bag, Batch, Batches
-from prodisc.training.losses import mil_loss, pide_loss
+from prodisc.training.mil_pide_losses import mil_loss, pide_loss
 from prodisc.training.recipe import Recipe
 
 # Smaller batches gain nothing from threads.

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from prodisc.detector.head import HeadShape
 from prodisc.features import FeatureSpec
 
-# Rows from any extractor are scaled to this typical length.
+# Features from any extractor are scaled to this typical length.
 INPUT_LENGTH = 14
 MAX_SCRATCH_STEPS, MAX_SITE_STEPS = 300, 1000
 # Fewer videos get fewer steps, or the head learns them by heart.
@@ -29,7 +29,7 @@ class Recipe:
     pide_weight: float = 5
     label_aware: bool = False  # PIDE knows that a normal video's highest segment is normal
     dropout: float = 0  # on the embedding
-    prior_dropout: float = 0  # the share of videos that the classifier must judge unaided
+    prior_dropout: float = 0  # the share of videos that the classifier must score unaided
     scene_mixing: float = 0  # the most of a normal embedding that is added to a video's
     averaged_share: float = 0  # of the last steps, whose weights are averaged
 
@@ -38,16 +38,16 @@ class Recipe:
         return {name: value for name, value in asdict(self).items() if name != "shape"}
 
 
-def paper_recipe(rows: FeatureSpec, row_length: float) -> Recipe:
-    """The paper's method. `row_length` is the typical length of a row."""
-    shape = _fresh_shape(rows, row_length).model_copy(update={"hidden": (256, 128, 64)})
+def paper_recipe(spec: FeatureSpec, feature_length: float) -> Recipe:
+    """The paper's method. `feature_length` is the typical length of a feature vector."""
+    shape = _fresh_shape(spec, feature_length).model_copy(update={"hidden": (256, 128, 64)})
     return Recipe(shape, anneal=True, weight_decay=0.005)
 
 
-def scratch_recipe(rows: FeatureSpec, row_length: float, videos: int) -> Recipe:
+def scratch_recipe(spec: FeatureSpec, feature_length: float, videos: int) -> Recipe:
     """For features that the starter model cannot read. Chosen on UCF-Crime's training videos."""
     return Recipe(
-        _fresh_shape(rows, row_length).model_copy(update={"projection": 128, "window": 3}),
+        _fresh_shape(spec, feature_length).model_copy(update={"projection": 128, "window": 3}),
         steps=min(MAX_SCRATCH_STEPS, max(MIN_SCRATCH_STEPS, STEPS_PER_VIDEO * videos)),
         learning_rate=0.001,
         label_aware=True,
@@ -72,7 +72,7 @@ def site_recipe(shape: HeadShape, videos: int) -> Recipe:
     )
 
 
-def _fresh_shape(rows: FeatureSpec, row_length: float) -> HeadShape:
-    if rows.kind == "clip":  # Published CLIP features are often longer than a camera's.
-        return HeadShape(width=rows.width, unit_length=True, input_scale=INPUT_LENGTH)
-    return HeadShape(width=rows.width, input_scale=INPUT_LENGTH / (row_length or 1))
+def _fresh_shape(spec: FeatureSpec, feature_length: float) -> HeadShape:
+    if spec.kind == "clip":  # Published CLIP features are often longer than a camera's.
+        return HeadShape(width=spec.width, unit_length=True, input_scale=INPUT_LENGTH)
+    return HeadShape(width=spec.width, input_scale=INPUT_LENGTH / (feature_length or 1))

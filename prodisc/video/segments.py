@@ -11,16 +11,19 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
-from prodisc.detector.baseline import look_of
-from prodisc.features import PICTURE_SIZE, SEGMENT_SECONDS, Floats, Pixels
+from prodisc.features import (
+    CAMERA_FEATURES,
+    LOOK_GRID,
+    PICTURE_SIZE,
+    SEGMENT_SECONDS,
+    Floats,
+    Pixels,
+)
 from prodisc.settings import Polygon
-from prodisc.video.motion import GRID, Motion, MotionMeter
+from prodisc.video.motion import Motion, MotionMeter
 
-# Motion is measured over two of these gaps at every frame rate.
-MOTION_GAP_SECONDS = 0.2
-# A slow camera's picture stands until its next one, but an outage is not filled in.
-MAX_HELD_SEGMENTS = 20
-_MASK_GREY = 114
+# A model records these, and one that was trained with others is refused.
+_PARAMS = CAMERA_FEATURES.video
 _TIME_ROUNDING = 1e-4
 
 TimedFrame = tuple[float, av.VideoFrame]
@@ -40,8 +43,8 @@ class Segmenter:
 
     def __init__(self, ignore: Sequence[Polygon] = ()) -> None:
         self._pictures = _Scaler(PICTURE_SIZE, "rgb24", "BICUBIC", ignore)
-        self._greys = _Scaler(GRID, "gray", "AREA", ignore)
-        self._meter = MotionMeter()
+        self._greys = _Scaler(_PARAMS.grid, "gray", "AREA", ignore)
+        self._meter = MotionMeter(_PARAMS)
         self._recent: deque[TimedFrame] = deque()
         self._index = 0
 
@@ -52,11 +55,11 @@ class Segmenter:
         if self._recent and index > self._index:
             done.append(self._cut())
             skipped = range(self._index + 1, index)
-            if len(skipped) <= MAX_HELD_SEGMENTS:
+            if len(skipped) <= _PARAMS.max_held_segments:
                 done += [_moved_to(done[0], empty) for empty in skipped]
         self._index = index
         self._recent.append((time, frame))
-        while len(self._recent) > 3 and time - self._recent[1][0] >= 2 * MOTION_GAP_SECONDS:
+        while len(self._recent) > 3 and time - self._recent[1][0] >= 2 * _PARAMS.motion_gap_seconds:
             self._recent.popleft()
         return done
 
@@ -75,10 +78,12 @@ class Segmenter:
         motion = self._meter.measure(greys, [time for time, _ in three])
         picture = self._pictures.scale(last[1])
         start = self._index * SEGMENT_SECONDS
-        return Segment(start, start + SEGMENT_SECONDS, picture, motion, look_of(picture))
+        return Segment(start, start + SEGMENT_SECONDS, picture, motion, _look(picture))
 
     def _one_gap_before(self, later: TimedFrame) -> TimedFrame:
-        wanted = later[0] - MOTION_GAP_SECONDS + _TIME_ROUNDING  # Ties go one way, live or not.
+        wanted = (
+            later[0] - _PARAMS.motion_gap_seconds + _TIME_ROUNDING
+        )  # Ties go one way, live or not.
         earlier = (each for each in self._recent if each[0] < later[0])
         return min(earlier, key=lambda each: abs(each[0] - wanted), default=later)
 
@@ -95,14 +100,13 @@ class _Scaler:
             interpolation=method,
             threads=1,
         )
-        # Scaling smears what is under the mask a little past its edge.
-        self._ignored = under_masks(ignore, size, margin=1).nonzero()
+        self._ignored = under_masks(ignore, size, _PARAMS.mask_margin).nonzero()
 
     def scale(self, frame: av.VideoFrame) -> Pixels:
         quarter_turns = round(frame.rotation / 90)
         upright = np.rot90(self._reformat(frame).to_ndarray(), quarter_turns)
         picture: Pixels = upright.astype(np.uint8, order="C")
-        picture[self._ignored] = _MASK_GREY
+        picture[self._ignored] = _PARAMS.mask_grey
         return picture
 
 
@@ -112,6 +116,14 @@ def under_masks(ignore: Sequence[Polygon], size: int, margin: int) -> NDArray[np
     for polygon in ignore:
         cv2.fillPoly(mask, [np.rint(np.array(polygon) * size).astype(np.int32)], 1)
     return cv2.dilate(mask, np.ones((2 * margin + 1,) * 2, np.uint8)).astype(bool)
+
+
+def _look(picture: Pixels) -> Floats:
+    """Log brightness on a coarse grid, then how far the picture is from grey."""
+    cells = cv2.resize(picture[::4, ::4], (LOOK_GRID,) * 2, interpolation=cv2.INTER_AREA)
+    colour = np.ptp(cells, axis=2).mean() / _PARAMS.look_colour_scale
+    brightness = np.log(cells.mean(axis=2) + _PARAMS.look_black)
+    return np.append(brightness, np.log1p(colour)).astype(np.float32)
 
 
 def _moved_to(segment: Segment, index: int) -> Segment:

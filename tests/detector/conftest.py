@@ -12,12 +12,12 @@ def starter():
 
 
 @pytest.fixture(scope="session")
-def rows_of():
+def features_of():
     """Timed frames to rows, as one camera makes them."""
-    maker = FeatureExtractor(CAMERA_FEATURES)
+    extractor = FeatureExtractor(CAMERA_FEATURES)
 
     def encode(frames, ignore=()):
-        memory = maker.encoder.new_memory()
-        return maker.rows([(memory, each) for each in Segmenter(ignore).cut_all(frames)])
+        kv_cache = extractor.encoder.new_cache()
+        return extractor.extract([(kv_cache, each) for each in Segmenter(ignore).cut_all(frames)])
 
     return encode

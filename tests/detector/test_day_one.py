@@ -1,4 +1,4 @@
-"""The starter model on real footage. Long waits are made by repeating rows."""
+"""The starter model on real footage. Long waits are made by repeating features."""
 
 from itertools import takewhile
 
@@ -26,16 +26,16 @@ MINUTE = 120  # segments
 class Camera:
     """A scorer with a clock."""
 
-    def __init__(self, model, learnt=None, **settings):
-        self.scorer, self._time = Scorer(model, CameraSettings(**settings), learnt), 0.0
+    def __init__(self, model, baseline=None, **settings):
+        self.scorer, self._time = Scorer(model, CameraSettings(**settings), baseline), 0.0
 
     @one_thread()
     def sees(self, *stretches):
-        readings = []
-        for row in np.vstack(stretches):
+        scores = []
+        for vector in np.vstack(stretches):
             self._time += 0.5
-            readings.append(self.scorer.step(self._time, row))
-        return readings
+            scores.append(self.scorer.step(self._time, vector))
+        return scores
 
     def alerts(self, *stretches):
         return [each.description for each in self.sees(*stretches) if each.opened]
@@ -51,9 +51,9 @@ def retouched(frames, change):
         yield time, av.VideoFrame.from_ndarray(picture.clip(0, 255).astype(np.uint8), "rgb24")
 
 
-def held(rows, segments):
+def held(features, segments):
     """The last picture, standing still."""
-    still = np.repeat(rows[-1:], segments, axis=0)
+    still = np.repeat(features[-1:], segments, axis=0)
     still[:, MOTION] = 0
     return still
 
@@ -64,23 +64,23 @@ def room_frames(data):
 
 
 @pytest.fixture(scope="module")
-def room(rows_of, room_frames):
-    return rows_of(room_frames)
+def room(features_of, room_frames):
+    return features_of(room_frames)
 
 
 @pytest.fixture(scope="module")
-def fall(rows_of, data):
-    return rows_of(read_frames(data / FALL))
+def fall(features_of, data):
+    return features_of(read_frames(data / FALL))
 
 
 @pytest.fixture(scope="module")
-def fight(rows_of, data):
-    return np.vstack([rows_of(read_frames(data / name)) for name in FIGHT])
+def fight(features_of, data):
+    return np.vstack([features_of(read_frames(data / name)) for name in FIGHT])
 
 
 @pytest.fixture(scope="module")
-def road(rows_of, data):
-    return rows_of(clip(data / ROAD, 3))
+def road(features_of, data):
+    return features_of(clip(data / ROAD, 3))
 
 
 def lights_off_and_on(time, picture):
@@ -93,19 +93,19 @@ def infrared_with_a_flash(time, picture):
 
 
 @pytest.mark.parametrize("change", [lights_off_and_on, infrared_with_a_flash])
-def test_a_change_of_light_raises_no_alert(starter, rows_of, room_frames, fall, change):
+def test_a_change_of_light_raises_no_alert(starter, features_of, room_frames, fall, change):
     camera = Camera(starter)
-    assert camera.alerts(rows_of(retouched(room_frames, change))) == []
+    assert camera.alerts(features_of(retouched(room_frames, change))) == []
     assert camera.alerts(fall)
 
 
-def test_a_fire_that_lights_up_the_whole_picture_still_does(starter, rows_of, room_frames):
+def test_a_fire_that_lights_up_the_whole_picture_still_does(starter, features_of, room_frames):
     fire = Fire()
 
     def burning(time, picture):
         return picture * 0.3 if time < 2 else fire.over(picture, time, size=1)
 
-    (description,) = Camera(starter).alerts(rows_of(retouched(room_frames[:55], burning)))
+    (description,) = Camera(starter).alerts(features_of(retouched(room_frames[:55], burning)))
     assert "fire" in description
 
 
@@ -131,9 +131,9 @@ def test_someone_still_down_after_a_reconnect_raises_it_again(starter, fall):
     assert after[-1].score == pytest.approx(before.score, abs=0.02)
 
 
-def test_a_fight_that_is_under_way_from_the_start_is_not_learnt_away(starter, fight):
-    readings = Camera(starter).sees(*[fight[:4]] * 75)
-    assert all(each.alert for each in readings[4:])
+def test_a_fight_that_is_under_way_from_the_start_is_not_absorbed_into_the_baseline(starter, fight):
+    scores = Camera(starter).sees(*[fight[:4]] * 75)
+    assert all(each.alert for each in scores[4:])
 
 
 def test_a_fight_notifies_over_an_alert_that_is_still_open(starter, fall, fight):
@@ -143,16 +143,16 @@ def test_a_fight_notifies_over_an_alert_that_is_still_open(starter, fall, fight)
     assert takeover.ended == NEW_EVENT
 
 
-def test_a_lasting_harmless_change_becomes_normal_and_blinds_nothing(starter, room, road, fight):
-    """The level is so low that a parked view of a road holds the score over it."""
+def test_a_lasting_harmless_change_becomes_normal_and_hides_nothing(starter, room, road, fight):
+    """The threshold is so low that a parked view of a road holds the score over it."""
     parked = held(road, 60 * MINUTE)
-    level = Camera(starter).sees(room, parked[:MINUTE])[-1].score / 2
+    threshold = Camera(starter).sees(room, parked[:MINUTE])[-1].score / 2
     camera = Camera(starter)
     camera.sees(room, parked[:4])
-    camera.scorer.apply(CameraSettings(threshold=level))
-    readings = camera.sees(parked)
-    assert sum(each.opened for each in readings) == 1
-    assert [each.ended for each in readings if each.ended] == [BECAME_NORMAL]
+    camera.scorer.apply(CameraSettings(threshold=threshold))
+    scores = camera.sees(parked)
+    assert sum(each.opened for each in scores) == 1
+    assert [each.ended for each in scores if each.ended] == [BECAME_NORMAL]
     assert len(camera.alerts(fight)) == 1
 
 
@@ -171,29 +171,29 @@ def test_a_normal_phrase_calms_what_it_describes_and_nothing_else(starter, fall,
     assert Camera(starter, **gym).alerts(fight)
 
 
-def test_a_mask_over_the_fall_hides_it(starter, rows_of, data):
+def test_a_mask_over_the_fall_hides_it(starter, features_of, data):
     lower_part = [((0, 0.3), (1, 0.3), (1, 1), (0, 1))]
-    assert Camera(starter).alerts(rows_of(read_frames(data / FALL), lower_part)) == []
+    assert Camera(starter).alerts(features_of(read_frames(data / FALL), lower_part)) == []
 
 
-def test_a_masked_clock_changes_no_row(rows_of, room_frames):
+def test_a_masked_clock_changes_no_feature(features_of, room_frames):
     def with_clock(time, picture):
         return cv2.putText(picture.copy(), f"{time:.2f}", (8, 30), 0, 1, (0, 0, 0), 3)
 
     still = [(index / 5, room_frames[0][1]) for index in range(15)]
     corner = [((0, 0), (0.25, 0), (0.25, 0.15), (0, 0.15))]
     plain, clocked = (list(retouched(still, each)) for each in (lambda _, p: p, with_clock))
-    assert not np.allclose(rows_of(clocked), rows_of(plain), atol=1e-4)
-    np.testing.assert_allclose(rows_of(clocked, corner), rows_of(plain, corner), atol=1e-4)
+    assert not np.allclose(features_of(clocked), features_of(plain), atol=1e-4)
+    np.testing.assert_allclose(features_of(clocked, corner), features_of(plain, corner), atol=1e-4)
 
 
-def test_a_false_alarm_is_learnt_at_once_outlives_a_restart_and_can_be_retracted(
+def test_a_false_alarm_is_suppressed_at_once_outlives_a_restart_and_can_be_retracted(
     starter, fall, fight
 ):
     camera = Camera(starter)
     assert camera.alerts(fall)
     camera.scorer.dismiss(fall, "alert-1")
-    restarted = Camera(starter, camera.scorer.learnt())
+    restarted = Camera(starter, camera.scorer.saved_baseline())
     assert restarted.alerts(fall) == []
     assert restarted.alerts(fight)
 
@@ -202,22 +202,22 @@ def test_a_false_alarm_is_learnt_at_once_outlives_a_restart_and_can_be_retracted
     assert restarted.alerts(fall)
 
 
-def test_a_restart_keeps_the_normal_even_with_other_watch_phrases(starter, fight):
+def test_a_restart_keeps_the_baseline_even_with_other_watch_phrases(starter, fight):
     poster = held(fight, MINUTE)  # It looks alarming, but never moves.
     taught = Camera(starter, watch=["a dog"])
-    usual = taught.sees(poster)[-1].score
-    restarted = Camera(starter, taught.scorer.learnt())
-    assert restarted.sees(poster[:1])[0].score == pytest.approx(usual, abs=0.01)
-    assert Camera(starter).sees(poster[:1])[0].score > 2 * usual
+    settled = taught.sees(poster)[-1].score
+    restarted = Camera(starter, taught.scorer.saved_baseline())
+    assert restarted.sees(poster[:1])[0].score == pytest.approx(settled, abs=0.01)
+    assert Camera(starter).sees(poster[:1])[0].score > 2 * settled
 
 
-def test_a_restart_keeps_what_is_usual_for_the_same_watch_phrases(starter, room):
+def test_a_restart_keeps_the_baseline_for_the_same_watch_phrases(starter, room):
     scene, watch = held(room[14:15], MINUTE), ["a person standing in a room"]
     taught = Camera(starter, watch=watch)
-    usual = taught.sees(scene)[-1].score
-    restarted = Camera(starter, taught.scorer.learnt(), watch=watch)
-    assert restarted.scorer.learnt() == taught.scorer.learnt()
-    assert restarted.sees(scene[:4])[-1].score == pytest.approx(usual, abs=0.02)
+    settled = taught.sees(scene)[-1].score
+    restarted = Camera(starter, taught.scorer.saved_baseline(), watch=watch)
+    assert restarted.scorer.saved_baseline() == taught.scorer.saved_baseline()
+    assert restarted.sees(scene[:4])[-1].score == pytest.approx(settled, abs=0.02)
 
 
 def test_a_scheduled_watch_phrase_leaves_an_open_alert_alone(starter, fall):
@@ -227,10 +227,10 @@ def test_a_scheduled_watch_phrase_leaves_an_open_alert_alone(starter, fall):
     assert all(each.alert and not each.opened for each in camera.sees(held(fall, MINUTE)))
 
 
-def test_damaged_calibration_starts_afresh(starter, room):
+def test_a_damaged_baseline_starts_afresh(starter, room):
     assert Camera(starter, b"not calibration").sees(room) == Camera(starter).sees(room)
 
 
-def test_a_row_that_is_not_a_number_never_reads_as_calm(starter, room):
+def test_features_that_are_not_numbers_never_read_as_calm(starter, room):
     with pytest.raises(InputError, match="not all finite"):
         Camera(starter).sees(room[:1] * np.nan)

@@ -5,8 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prodisc.video.segments import MAX_HELD_SEGMENTS, Segmenter
+from prodisc.features import CAMERA_FEATURES
+from prodisc.video.segments import Segmenter
 
+MAX_HELD_SEGMENTS = CAMERA_FEATURES.video.max_held_segments
 GRAIN = cv2.GaussianBlur(np.random.default_rng(0).normal(size=(360, 640)), (0, 0), 5)
 TEXTURE = np.clip(128 + 45 * GRAIN / GRAIN.std(), 0, 255).astype(np.uint8)
 

@@ -27,10 +27,10 @@ def test_sighup_changes_cameras_levels_and_the_model_and_refuses_bad_ones(tmp_pa
         path.write_bytes(path.read_bytes()[:9999])
         metrics = reload("reload refused.*site.safetensors: not a model file", threshold=0.9)
         assert metrics["prodisc_config_last_reload_successful",] == 0
-        assert metrics["prodisc_alert_threshold", "gate"] == starter.level
+        assert metrics["prodisc_alert_threshold", "gate"] == starter.threshold
         assert ("prodisc_camera_up", "yard") not in metrics
 
-        replace(starter, level=0.875).save(path)
+        replace(starter, threshold=0.875).save(path)
         metrics = reload("reloaded: 2 camera")
         assert metrics["prodisc_alert_threshold", "gate"] == 0.875
         monitor.wait_for_metric("camera_up", "yard")

@@ -62,10 +62,10 @@ def shape(jpeg):
 
 def file_scores(video, settings):
     model = Model.load()
-    maker, scorer = FeatureExtractor(model.rows), Scorer(model, settings)
-    memory = maker.encoder.new_memory()
+    maker, scorer = FeatureExtractor(model.spec), Scorer(model, settings)
+    memory = maker.encoder.new_cache()
     return [
-        scorer.step(segment.end, maker.rows([(memory, segment)])[0]).score
+        scorer.step(segment.end, maker.extract([(memory, segment)])[0]).score
         for segment in Segmenter(settings.ignore).cut_all(read_frames(video))
     ]
 
@@ -189,9 +189,9 @@ def test_a_nan_gives_no_score_and_ends_no_alert(driven, pattern, monkeypatch):
     """Injected into the encoder's rows."""
     driven.obey(messages.AddCamera("gate", pattern, ALWAYS))
     driven.run_until(messages.AlertOpened, "gate")
-    scored, real = len(driven.of(messages.Scored, "gate")), FeatureExtractor.rows
+    scored, real = len(driven.of(messages.Scored, "gate")), FeatureExtractor.extract
     with monkeypatch.context() as patch:
-        patch.setattr(FeatureExtractor, "rows", lambda *given: real(*given) * np.nan)
+        patch.setattr(FeatureExtractor, "extract", lambda *given: real(*given) * np.nan)
         patch.setattr(camera, "MAX_UNSCORABLE_IN_A_ROW", 3)
         with pytest.raises(camera.CameraFaultError, match="camera gate: its scores are still not"):
             driven.run_until(messages.Scored, "gate", scored + 1)
@@ -216,10 +216,10 @@ def test_an_event_on_an_overloaded_machine_is_scored_and_nobody_starves(
     driven, pattern, tmp_path, monkeypatch
 ):
     """The encoder is slowed to a third of what nine cameras need."""
-    real = FeatureExtractor.rows
+    real = FeatureExtractor.extract
     monkeypatch.setattr(
         FeatureExtractor,
-        "rows",
+        "extract",
         lambda maker, batch: time.sleep(len(batch) / 6) or real(maker, batch),
     )
     monkeypatch.setattr(watcher, "BATCH_SEGMENTS", 2)

@@ -7,10 +7,10 @@ import av
 import numpy as np
 import torch
 
+from prodisc.datasets.loading import infer_spec, stream_examples
 from prodisc.detector.head import Head, HeadShape
 from prodisc.detector.model import Model
 from prodisc.features import FeatureSpec
-from prodisc.training.examples import infer_spec, stream_examples
 
 WIDTH = 8
 FOREIGN = FeatureSpec(kind="foreign", width=WIDTH)
@@ -36,9 +36,9 @@ def save(path, array):
     return path
 
 
-def features(path, *levels):
-    """Rows that `make_model` scores low for a level of 0, and high for 1."""
-    return save(path, np.outer(levels, np.ones(WIDTH)).astype(np.float32))
+def features(path, *values):
+    """Features that `make_model` scores low for a value of 0, and high for 1."""
+    return save(path, np.outer(values, np.ones(WIDTH)).astype(np.float32))
 
 
 def make_model(path, spec=FOREIGN):
@@ -50,7 +50,7 @@ def make_model(path, spec=FOREIGN):
         for weights in head.interaction.parameters():
             weights.zero_()
         head.output.bias.fill_(-3)
-    Model(head, spec, level=0.5).save(path)
+    Model(head, spec, threshold=0.5).save(path)
     return path
 
 

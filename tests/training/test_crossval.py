@@ -5,16 +5,12 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from prodisc.datasets.labels import Video
 from prodisc.evaluation.metrics import measure
 from prodisc.evaluation.scored import Scored
-from prodisc.training.crossval import (
-    assign_folds,
-    suggest_level,
-    with_copies_grouped,
-    with_honest_alerts,
-)
+from prodisc.evaluation.threshold import suggest_threshold
+from prodisc.training.crossval import assign_folds, with_copies_grouped, with_honest_alerts
 from prodisc.training.estimate import Estimate
-from prodisc.training.labels import Video
 
 
 def peaks(normal, abnormal):
@@ -47,24 +43,24 @@ def test_groups_that_hold_the_same_recording_become_one():
     assert [video.group for video in joined] == list("aaaad")
 
 
-def test_the_level_lies_between_the_normal_videos_and_the_next_abnormal_one():
-    assert suggest_level(peaks([0.1, 0.2], [0.15, 0.8, 0.9])) == pytest.approx(0.5)
+def test_the_threshold_lies_between_the_normal_videos_and_the_next_abnormal_one():
+    assert suggest_threshold(peaks([0.1, 0.2], [0.15, 0.8, 0.9])) == pytest.approx(0.5)
 
 
-def test_among_many_normal_videos_one_outlier_does_not_set_the_level():
-    assert suggest_level(peaks([0.2] * 99 + [0.99], [0.8])) == pytest.approx(0.5)
+def test_among_many_normal_videos_one_outlier_does_not_set_the_threshold():
+    assert suggest_threshold(peaks([0.2] * 99 + [0.99], [0.8])) == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize("score", [0.0, 0.4, 1.0])
-def test_scores_that_separate_nothing_still_give_a_usable_level(score):
-    assert min(score, 0.99) < suggest_level(peaks([score] * 2, [score] * 2)) < 1
+def test_scores_that_separate_nothing_still_give_a_usable_threshold(score):
+    assert min(score, 0.99) < suggest_threshold(peaks([score] * 2, [score] * 2)) < 1
 
 
-def test_a_video_has_no_say_in_the_level_that_judges_it():
+def test_a_video_has_no_say_in_the_threshold_that_scores_it():
     results = peaks([0.1, 0.7], [0.9, 0.9])
-    assert suggest_level(results) > 0.7
-    judged = with_honest_alerts(results, [0, 1, 0, 1])
-    assert [bool(result.alert_starts) for result in judged] == [False, True, True, True]
+    assert suggest_threshold(results) > 0.7
+    scored = with_honest_alerts(results, [0, 1, 0, 1])
+    assert [bool(result.alert_starts) for result in scored] == [False, True, True, True]
 
 
 @pytest.mark.parametrize(
@@ -78,7 +74,7 @@ def test_a_video_has_no_say_in_the_level_that_judges_it():
 )
 def test_the_estimate_says_whether_the_new_model_is_better(new, starter, verdict):
     new, starter = (
-        measure([result.at_level(0.5) for result in peaks([0.2, 0.3], abnormal)])
+        measure([result.at_threshold(0.5) for result in peaks([0.2, 0.3], abnormal)])
         for abnormal in (new, starter)
     )
     assert verdict in Estimate(0.5, 2, new, starter, seen_by_starter=0).describe()

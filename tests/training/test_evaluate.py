@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from prodisc.commands import evaluate
+from prodisc.datasets.loading import read_data
 from prodisc.detector.model import Model
 from prodisc.features import CAMERA_FEATURES
-from prodisc.training.labels import read_data
 from tests.training.making import call, examples_of, features, make_model, make_video
 
 

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 from prodisc.commands import extract
+from prodisc.datasets.examples import Example, write_example
+from prodisc.datasets.labels import Video
+from prodisc.datasets.loading import infer_spec, read_data, stream_examples
 from prodisc.encoder import Encoder
 from prodisc.encoder.extractor import FeatureExtractor
 from prodisc.errors import InputError
 from prodisc.features import CAMERA_FEATURES, CLIP_FEATURES, Features
-from prodisc.training.examples import Example, infer_spec, stream_examples, write_example
-from prodisc.training.labels import Video, read_data
 from prodisc.video.reading import read_frames
 from prodisc.video.segments import Segmenter
 from tests.training.making import call, examples_of, make_video, save
@@ -42,12 +43,12 @@ def no_clip(site, monkeypatch):
     monkeypatch.setattr(Encoder, "__init__", refuse)
 
 
-def test_sharing_a_batch_gives_the_rows_of_one_segment_at_a_time(site):
-    maker = FeatureExtractor(CAMERA_FEATURES)
+def test_sharing_a_batch_gives_the_features_of_one_segment_at_a_time(site):
+    extractor = FeatureExtractor(CAMERA_FEATURES)
     for example in site[1]:
-        memory = maker.encoder.new_memory()
+        kv_cache = extractor.encoder.new_cache()
         segments = Segmenter().cut_all(read_frames(example.video.path))
-        alone = np.vstack([maker.rows([(memory, segment)]) for segment in segments])
+        alone = np.vstack([extractor.extract([(kv_cache, segment)]) for segment in segments])
         np.testing.assert_allclose(example.views[0].values, alone, atol=0.02)
     np.testing.assert_allclose(site[1][0].spans[:, 1], [0.5, 1.0, 1.5, 1.7])
 
@@ -61,7 +62,7 @@ def test_a_second_run_loads_no_clip_even_for_a_renamed_file(site, no_clip, tmp_p
 
 
 @pytest.mark.parametrize("change", ["file", "spec", "mask", "weights", "crops"])
-def test_whatever_changes_the_rows_misses_the_cache(site, no_clip, tmp_path, change):
+def test_whatever_changes_the_features_misses_the_cache(site, no_clip, tmp_path, change):
     path = shutil.copy(site[1][0].video.path, tmp_path / "a.mp4")
     if change == "file":
         make_video(path, seconds=1.7, shade=90)

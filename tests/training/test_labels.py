@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from prodisc.datasets.labels import Video, write_table
+from prodisc.datasets.loading import read_data
 from prodisc.errors import InputError
-from prodisc.training.labels import Video, read_data, write_table
 
 CLEAN = "path,label,events,group\nin/Café 2.mp4,abnormal,8.0-10.5;61-66,01\nb.mp4,normal,,no\n"
 

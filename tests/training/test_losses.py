@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prodisc.training.losses import mil_loss, pide_loss
+from prodisc.training.mil_pide_losses import mil_loss, pide_loss
 
 videos = st.lists(st.tuples(st.integers(1, 9), st.booleans()), min_size=1, max_size=6)
 seeds = st.integers(0, 1000)

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from prodisc.evaluation.metrics import Alerts, measure
+from prodisc.datasets.labels import Video
+from prodisc.evaluation.metrics import AlertCounts, measure
 from prodisc.evaluation.scored import Scored
 from prodisc.features import Features
-from prodisc.training.labels import Video
 
 RATE = 30
 
@@ -57,7 +57,7 @@ def test_labels_without_times_give_only_clip_auc():
     )
     assert (metrics.auc, metrics.auc_abnormal, metrics.average_precision) == (None, None, None)
     assert metrics.clip_auc == 50
-    assert metrics.alerts == Alerts(0, 0, 1, 2, 0, 1, 0, 1.0, None)
+    assert metrics.alerts == AlertCounts(0, 0, 1, 2, 0, 1, 0, 1.0, None)
 
 
 def test_normal_videos_alone_give_only_false_alerts():
@@ -74,7 +74,7 @@ def test_an_alert_counts_by_where_it_starts_give_or_take_a_second():
         scored(True, ((0.5, 9.5),), flat, starts=[1.5]),  # has no normal stretch
         scored(False, (), flat),
     ]
-    assert measure(results).alerts == Alerts(
+    assert measure(results).alerts == AlertCounts(
         caught=3,
         videos_with_events=4,
         flagged=0,
@@ -87,7 +87,7 @@ def test_an_alert_counts_by_where_it_starts_give_or_take_a_second():
     )
 
 
-def test_another_level_gives_other_alerts_from_the_same_scores():
+def test_another_threshold_gives_other_alerts_from_the_same_scores():
     result = scored(False, (), [0.0, 0.6, 0.6] + [0.0] * 120 + [0.9, 0.9])
-    starts = [result.at_level(level).alert_starts for level in (0.5, 0.8, 0.95)]
+    starts = [result.at_threshold(threshold).alert_starts for threshold in (0.5, 0.8, 0.95)]
     assert starts == [[1.0, 62.0], [62.0], []]

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from prodisc.commands import extract
+from prodisc.datasets.loading import infer_spec, read_data
 from prodisc.errors import InputError
-from prodisc.training.examples import infer_spec
-from prodisc.training.labels import read_data
 from prodisc.video.reading import read_frames
 from tests.training.making import call, examples_of, make_video, save
 

@@ -10,9 +10,9 @@ from prodisc.detector.hysteresis import logit, sigmoid
 from prodisc.detector.model import Model
 from prodisc.detector.scoring import head_inputs, score_features
 from prodisc.errors import InputError
-from prodisc.features import CAMERA_FEATURES, CLIP_FEATURES, FOCUS, SCENE, Features
+from prodisc.features import CAMERA_FEATURES, CLIP_FEATURES, ROI, SCENE, Features
 from prodisc.settings import CameraSettings
-from prodisc.training.reviews import read_reviews
+from prodisc.training.feedback import read_reviews
 from prodisc.verdicts import Archive, Note, Stretch
 from tests.training.making import call, make_model
 
@@ -28,11 +28,11 @@ def footage(seed, showing=None, lead_in=8, length=6, strength=0.3):
     room = 0.3 * usual + np.random.default_rng(0).normal(0, 0.04, 512)
     pictures = room + random.normal(0, 0.003, (lead_in + length, 512))
     if showing:
-        kind = next(kind for kind in prompts.descriptions.kinds if showing in kind.name)
-        phrase = prompts.embeddings[phrases.index(kind.phrases[0])]
+        event = next(each for each in prompts.descriptions.events if showing in each.name)
+        phrase = prompts.embeddings[phrases.index(event.phrases[0])]
         pictures[lead_in:] += strength * (phrase - usual)
     rows = np.zeros((len(pictures), CAMERA_FEATURES.width), np.float32)
-    rows[:, SCENE] = rows[:, FOCUS] = pictures / np.linalg.norm(pictures, axis=1, keepdims=True)
+    rows[:, SCENE] = rows[:, ROI] = pictures / np.linalg.norm(pictures, axis=1, keepdims=True)
     return rows
 
 
@@ -52,7 +52,7 @@ def kept(archive):
 
 
 def reviews(archive, groups=2):
-    return read_reviews(archive, STARTER, STARTER.prompts, groups)
+    return read_reviews(archive, STARTER, groups)
 
 
 def retrain(data_dir):
@@ -129,7 +129,9 @@ def test_what_would_teach_the_wrong_thing_is_left_out(archive, caplog):
     archive.keep_verdict("d", Stretch(other_kind, other.times, other.rows))
     for camera in ("hall/1", "yard"):
         archive.keep_calm(stretch("calm", 3 * HOUR - 20, camera=camera))
-    found = sorted((each.verdict, each.lesson.video.group.split()[0]) for each in reviews(archive))
+    found = sorted(
+        (each.verdict, each.prepared.video.group.split()[0]) for each in reviews(archive)
+    )
     assert found == [("calm", "yard"), ("false", "hall/1"), ("missed", "hall/1")]
     assert "watch phrase" in caplog.text
     assert "another kind of model" in caplog.text
@@ -139,42 +141,40 @@ def test_what_would_teach_the_wrong_thing_is_left_out(archive, caplog):
 def test_a_day_is_one_group_unless_that_leaves_too_few(archive, wanted, groups):
     for start in (DAY, DAY + HOUR, 2 * DAY, 2 * DAY + HOUR):
         archive.keep_verdict(str(start), stretch("false", start))
-    assert len({each.lesson.video.group for each in reviews(archive, wanted)}) == groups
+    assert len({each.prepared.video.group for each in reviews(archive, wanted)}) == groups
 
 
 def test_a_stretch_is_weighed_against_its_cameras_normal_and_not_afresh(archive):
     busy = footage(1, "fight", lead_in=0, length=300)
     archive.keep_calm(stretch("calm", HOUR, busy[:60]))
     archive.keep_verdict("a", stretch("false", 2 * HOUR, busy[-4:], lead_in=0))
-    replayed = reviews(archive)[-1].lesson.bag.views[0][-1, 512]
-    live, afresh = (
-        head_inputs(STARTER.prompts, Features.evenly(x))[-1, 512] for x in (busy, busy[-4:])
-    )
+    replayed = reviews(archive)[-1].prepared.bag.views[0][-1, 512]
+    live, afresh = (head_inputs(STARTER, Features.evenly(x))[-1, 512] for x in (busy, busy[-4:]))
     assert abs(replayed - live) < abs(afresh - live) / 4
 
 
 def steam(seed):
     """Partly like a fire, and partly like nothing else."""
     rows = footage(seed, "fire")
-    rows[8:, SCENE] = rows[8:, FOCUS] = 0.8 * rows[8:, FOCUS] + 0.6 * footage(0)[0, FOCUS][::-1]
+    rows[8:, SCENE] = rows[8:, ROI] = 0.8 * rows[8:, ROI] + 0.6 * footage(0)[0, ROI][::-1]
     return rows
 
 
 def test_a_repeated_false_alarm_stops_and_events_still_alert(archive, tmp_path, capsys):
-    level = CameraSettings(threshold=sigmoid(logit(peak(STARTER, steam(0))) - 0.5))
+    settings = CameraSettings(threshold=sigmoid(logit(peak(STARTER, steam(0))) - 0.5))
     for day in range(DAY, 5 * DAY, DAY):
-        archive.keep_verdict(str(day), stretch("false", day, steam(day), settings=level))
-        archive.keep_calm(stretch("calm", day + HOUR, settings=level))
+        archive.keep_verdict(str(day), stretch("false", day, steam(day), settings=settings))
+        archive.keep_calm(stretch("calm", day + HOUR, settings=settings))
         for start in range(day + 2 * HOUR, day + 7 * HOUR, HOUR):
-            fall = stretch("real", start, footage(start, "fall"), settings=level)
+            fall = stretch("real", start, footage(start, "fall"), settings=settings)
             archive.keep_verdict(str(start), fall)
     assert retrain(tmp_path) == 0
     printed, model = capsys.readouterr().out, Model.load(tmp_path / "new.safetensors")
     assert re.search(r"raised again +0 of 4 \(0%\) +4 of 4", printed)
     assert re.search(r"real events.* +20 of 20 \(100%\) +20 of 20", printed)
     assert "is better than the running model" in printed
-    assert model.level == STARTER.level
-    assert peak(model, steam(99)) < level.threshold < peak(model, footage(99, "robbery"))
+    assert model.threshold == STARTER.threshold
+    assert peak(model, steam(99)) < settings.threshold < peak(model, footage(99, "robbery"))
 
     model.save(archive.running_model)
     assert "no verdict that is new" in retrain(tmp_path)

@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from prodisc.commands import train
+from prodisc.datasets.loading import read_data
 from prodisc.detector.model import Model
-from prodisc.evaluation.scored import judge
+from prodisc.evaluation.scored import score_example
 from prodisc.features import CAMERA_FEATURES, CLIP_FEATURES
-from prodisc.training.corpus import prepare
-from prodisc.training.labels import read_data
+from prodisc.training.bags import prepare
 from prodisc.training.trainer import Trainer
 from tests.training.making import call, examples_of, make_video, save
 
@@ -33,8 +33,8 @@ def trained(site, *flags):
 
 
 def alerts_on(model, site):
-    examples = examples_of(read_data(site), model.rows)
-    return [bool(judge(model, example).alert_starts) for example in examples]
+    examples = examples_of(read_data(site), model.spec)
+    return [bool(score_example(model, example).alert_starts) for example in examples]
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,9 @@ def video_site(tmp_path_factory):
 
 
 @pytest.mark.parametrize("scale", [0.001, 1000])
-def test_a_model_alerts_on_new_videos_at_its_own_level_whatever_the_scale(tmp_path, scale, capsys):
+def test_a_model_alerts_on_new_videos_at_its_own_threshold_whatever_the_scale(
+    tmp_path, scale, capsys
+):
     model = trained(feature_site(tmp_path / "old", scale=scale))
     new = feature_site(tmp_path / "new", each=3, scale=scale, seed=1)
     assert alerts_on(model, new) == [True] * 3 + [False] * 3
@@ -55,7 +57,7 @@ def test_a_model_alerts_on_new_videos_at_its_own_level_whatever_the_scale(tmp_pa
     assert re.search(r"caught.* 6 of 6", printed)
     assert re.search(r"false alert +0 of 6", printed)
     assert "starter" not in printed
-    assert (model.rows.kind, model.prompts) == ("foreign", None)
+    assert (model.spec.kind, model.prompts) == ("foreign", None)
 
 
 def test_labels_that_mean_nothing_get_an_estimate_near_chance(tmp_path):
@@ -78,14 +80,14 @@ def test_marked_events_change_the_estimate_but_not_the_model(tmp_path, capsys):
     assert "frame AUC" not in capsys.readouterr().out
     marked = trained(feature_site(tmp_path / "marked", events="2-4"))
     assert "frame AUC" in capsys.readouterr().out
-    assert plain.level == marked.level
+    assert plain.threshold == marked.threshold
     assert all(map(torch.equal, plain.head.parameters(), marked.head.parameters()))
 
 
 def test_the_paper_preset_on_published_clip_features_can_watch_a_camera(tmp_path):
     site = feature_site(tmp_path / "published", each=2, shape=(8, 10, 512), scale=10)
     model = trained(site, "--preset", "paper")
-    assert (model.rows, model.prompts) == (CLIP_FEATURES, None)
+    assert (model.spec, model.prompts) == (CLIP_FEATURES, None)
     assert (model.head.shape.prototypes, model.head.shape.window) == (5, 1)
     stated = {"learning_rate": 0.005, "pide_weight": 5, "videos_per_class": 30}
     assert stated.items() <= model.training["recipe"].items()
@@ -96,7 +98,7 @@ def test_the_paper_preset_on_published_clip_features_can_watch_a_camera(tmp_path
 
 def test_videos_adjust_the_starter_model_and_are_compared_with_it(video_site, capsys):
     model, starter = trained(video_site), Model.load()
-    assert (model.rows, model.prompts.descriptions) == (
+    assert (model.spec, model.prompts.descriptions) == (
         CAMERA_FEATURES,
         starter.prompts.descriptions,
     )
@@ -109,9 +111,9 @@ def test_videos_adjust_the_starter_model_and_are_compared_with_it(video_site, ca
 def test_the_estimate_scores_videos_as_a_camera_would(video_site):
     model = Model.load()
     examples = examples_of(read_data(video_site), CAMERA_FEATURES)
-    for example, lesson in zip(examples, prepare(examples, model.prompts), strict=True):
-        served = judge(model, example).scores
-        assert lesson.scored_by(model.head).scores == pytest.approx(served, rel=1e-3)
+    for example, item in zip(examples, prepare(examples, model), strict=True):
+        served = score_example(model, example).scores
+        assert item.scored_by(model.head).scores == pytest.approx(served, rel=1e-3)
 
 
 def test_videos_that_the_starter_model_was_trained_on_are_pointed_out(video_site):

@@ -7,14 +7,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from prodisc.datasets.examples import Example
 from prodisc.detector.model import Model
 from prodisc.detector.scoring import head_inputs
 from prodisc.errors import InputError
-from prodisc.evaluation.metrics import seconds_inside
+from prodisc.evaluation.metrics import Line, seconds_inside
 from prodisc.evaluation.scored import Scored
-from prodisc.evaluation.summary import Line
 from prodisc.files import replacing
-from prodisc.training.examples import Example
 
 MAP_POINTS = 2000
 _EXTRA_MODULES = ("matplotlib", "umap")
@@ -36,7 +35,7 @@ class Report:
         """Keep some of a video's segments, before and after the head's prototypes, for the map."""
         count, head = len(example.spans), self._model.head
         chosen = np.sort(np.random.default_rng(count).permutation(count)[: self._points_per_video])
-        inputs = head_inputs(self._model.prompts, example.views[0])[chosen]
+        inputs = head_inputs(self._model, example.views[0])[chosen]
         with torch.inference_mode():  # Prototypes act on each segment alone: gaps do no harm.
             enhanced = head(torch.from_numpy(inputs[None]))[1][0].numpy()
         spans, video = example.spans[chosen], example.video
@@ -46,12 +45,12 @@ class Report:
         self._points.append((inputs[:, : head.shape.width], enhanced, kinds))
 
     def write(
-        self, title: str, summary: Sequence[Line], results: Sequence[Scored], level: float
+        self, title: str, summary: Sequence[Line], results: Sequence[Scored], threshold: float
     ) -> Path:
         from prodisc.evaluation.report import figures, page  # These need the extra.
 
         feature_map = figures.feature_map(*map(np.concatenate, zip(*self._points, strict=True)))
-        html = page.render(title, summary, results, level, feature_map)
+        html = page.render(title, summary, results, threshold, feature_map)
         with replacing(self._path) as draft:
             draft.write_text(html, encoding="utf-8", errors="replace")
         return self._path

@@ -17,7 +17,7 @@ from prodisc.evaluation.scored import Scored
 from prodisc.features import Floats, Pixels
 
 BLUE, RED, AMBER, GREY = "#1f66b0", "#c62f2f", "#c98a00", "#6b7280"
-LEVELS = np.linspace(0.02, 0.98, 49)
+THRESHOLDS = np.linspace(0.02, 0.98, 49)
 THUMBNAIL_WIDTH = 400
 MAP_NEIGHBOURS = 15
 _CHART_INCHES, _CURVE_INCHES = (5.2, 3.9), (3.6, 1.7)
@@ -43,9 +43,11 @@ def roc(results: Sequence[Scored]) -> str | None:
     return _drawn(figure)
 
 
-def trade_off(results: Sequence[Scored], level: float) -> str:
-    levels = sorted({*LEVELS.tolist(), level})
-    counts = [metrics.count_alerts([each.at_level(at) for each in results]) for at in levels]
+def trade_off(results: Sequence[Scored], threshold: float) -> str:
+    thresholds = sorted({*THRESHOLDS.tolist(), threshold})
+    counts = [
+        metrics.count_alerts([each.at_threshold(at) for each in results]) for at in thresholds
+    ]
     shares = (
         ("events caught", [each.caught for each in counts], counts[0].videos_with_events, BLUE),
         ("alerted", [each.flagged for each in counts], counts[0].videos_without_times, AMBER),
@@ -54,21 +56,23 @@ def trade_off(results: Sequence[Scored], level: float) -> str:
     figure, axes = _chart(_CHART_INCHES)
     for name, videos, total, colour in shares:
         if total:
-            axes.plot(levels, 100 * np.array(videos) / total, colour, label=f"{name}, of {total}")
-    axes.axvline(level, color=GREY, linestyle="--", linewidth=1)
-    axes.set(xlabel="alert level", ylabel="videos (%)", xlim=(0, 1), ylim=(-3, 103))
+            axes.plot(
+                thresholds, 100 * np.array(videos) / total, colour, label=f"{name}, of {total}"
+            )
+    axes.axvline(threshold, color=GREY, linestyle="--", linewidth=1)
+    axes.set(xlabel="alert threshold", ylabel="videos (%)", xlim=(0, 1), ylim=(-3, 103))
     figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize="small")
     return _drawn(figure)
 
 
-def score_curve(result: Scored, level: float) -> str:
+def score_curve(result: Scored, threshold: float) -> str:
     """The paper's figure 6."""
     figure, axes = _chart(_CURVE_INCHES)
     for start, end in result.video.events or ():
         axes.axvspan(start, end, color=RED, alpha=0.15, linewidth=0)
     edges = np.append(result.spans[:, 0], result.spans[-1, 1])
     axes.stairs(result.scores, edges, baseline=None, color=BLUE, linewidth=1.4)
-    axes.axhline(level, color=GREY, linestyle="--", linewidth=1)
+    axes.axhline(threshold, color=GREY, linestyle="--", linewidth=1)
     tops = np.full(len(result.alert_starts), 1.05)
     axes.plot(result.alert_starts, tops, "v", color=RED, clip_on=False)
     axes.set(xlim=(0, edges[-1]), ylim=(-0.03, 1.1), yticks=(0, 0.5, 1))

@@ -7,9 +7,9 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from prodisc.evaluation import metrics
+from prodisc.evaluation.metrics import Line
 from prodisc.evaluation.report import figures
 from prodisc.evaluation.scored import Scored
-from prodisc.evaluation.summary import Line
 from prodisc.video.reading import picture_at
 
 WORST_SHOWN = 6
@@ -44,7 +44,7 @@ def render(
     title: str,
     summary: Sequence[Line],
     results: Sequence[Scored],
-    level: float,
+    threshold: float,
     feature_map: str | None,
 ) -> str:
     misses = sorted(
@@ -61,12 +61,12 @@ def render(
         title=title,
         summary=summary,
         roc=figures.roc(results),
-        trade_off=figures.trade_off(results, level),
+        trade_off=figures.trade_off(results, threshold),
         feature_map=feature_map,
-        misses=[_mistake(at, "highest score", level) for at in misses[:WORST_SHOWN]],
-        false_alerts=[_mistake(at, "score", level) for at in false[:WORST_SHOWN]],
+        misses=[_mistake(at, "highest score", threshold) for at in misses[:WORST_SHOWN]],
+        false_alerts=[_mistake(at, "score", threshold) for at in false[:WORST_SHOWN]],
         curves=[
-            _Card(each, _outcome(each), figures.score_curve(each, level))
+            _Card(each, _outcome(each), figures.score_curve(each, threshold))
             for each in _spread(results)
         ],
         counts={"misses": len(misses), "false_alerts": len(false), "curves": len(results)},
@@ -91,13 +91,13 @@ def _worst_false_alert(result: Scored) -> _Moment:
     return _Moment(result, int(indices[result.scores[indices].argmax()]))
 
 
-def _mistake(moment: _Moment, name: str, level: float) -> _Card:
+def _mistake(moment: _Moment, name: str, threshold: float) -> _Card:
     result, video = moment.result, moment.result.video
     picture = None if video.is_features else picture_at(video.path, moment.time, video.seconds)
     return _Card(
         result,
         f"{name} {moment.score:.2f} at {moment.time:.1f} s",
-        figures.score_curve(result, level),
+        figures.score_curve(result, threshold),
         None if picture is None else figures.thumbnail(picture),
     )
 

@@ -11,11 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
+from prodisc.datasets.examples import open_array, open_features
+from prodisc.datasets.labels import CROP_FILE, Span, Video, read_text, recordings, walk
 from prodisc.errors import InputError
-from prodisc.training.arrays import open_array, open_features
-from prodisc.training.labels.folders import recordings, walk
-from prodisc.training.labels.table import read_text
-from prodisc.training.labels.video import CROP_FILE, Span, Video
 from prodisc.video.reading import frame_files, frame_rate
 
 SNIPPET_FRAMES = 16

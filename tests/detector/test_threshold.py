@@ -6,33 +6,33 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prodisc.commands import level as command
-from prodisc.detector.hysteresis import HOLD_SECONDS, Hysteresis
+from prodisc.datasets.labels import Video
+from prodisc.detector.hysteresis import DEFAULT_HYSTERESIS, Hysteresis
 from prodisc.evaluation.scored import Scored
 from prodisc.evaluation.threshold import choose_for_rate
 from prodisc.features import Features
-from prodisc.training.labels import Video
 from tests.training.making import call, features, make_model, make_video
 
 SEGMENTS_PER_HOUR = 7200
 
 
-def crossings(level, scores):
-    crossing = Hysteresis(level)
+def crossings(threshold, scores):
+    crossing = Hysteresis(threshold)
     return [crossing.step(index / 2, score) for index, score in enumerate(scores)]
 
 
-def test_a_score_that_wavers_round_the_level_is_one_alert():
+def test_a_score_that_wavers_round_the_threshold_is_one_alert():
     opened = crossings(0.7, [0.1, *[0.72, 0.6, 0.1, 0.5] * 10, *[0.1] * 8])
     assert opened == [False, *[True] * 47, False]
 
 
 @given(st.floats(0.01, 0.99), st.lists(st.floats(0, 1), max_size=60))
-def test_alerts_open_at_the_level_and_close_only_after_calm(level, scores):
-    opened = crossings(level, scores)
-    release, hold = Hysteresis(level).release, round(2 * HOLD_SECONDS)
+def test_alerts_open_at_the_threshold_and_close_only_after_calm(threshold, scores):
+    opened = crossings(threshold, scores)
+    release, hold = Hysteresis(threshold).release, round(2 * DEFAULT_HYSTERESIS.hold_seconds)
     for index, (before, now) in enumerate(zip([False, *opened], opened, strict=False)):
         if not before:
-            assert now == (scores[index] >= level)
+            assert now == (scores[index] >= threshold)
         else:
             assert now == (max(scores[max(0, index - hold + 1) : index + 1]) >= release)
 
@@ -47,35 +47,35 @@ def calm_hours(hours, seed):
 
 
 @pytest.mark.parametrize(("per_day", "fitted"), [(200, False), (12, True)])
-def test_the_chosen_level_gives_about_the_wanted_rate(per_day, fitted):
+def test_the_chosen_threshold_gives_about_the_wanted_rate(per_day, fitted):
     choices = [choose_for_rate([calm_hours(2, seed)], per_day) for seed in range(5)]
-    logit = np.median([np.log(each.level / (1 - each.level)) for each in choices])
+    logit = np.median([np.log(each.threshold / (1 - each.threshold)) for each in choices])
     true_rate = 24 * 60 * np.exp(-(logit + 4) / 0.7)
     assert per_day / 2 < true_rate < per_day * 2
     assert all(each.fitted == fitted and each.alerts <= per_day / 12 for each in choices)
 
 
-def test_a_level_at_which_the_alert_never_closes_is_not_chosen():
+def test_a_threshold_at_which_the_alert_never_closes_is_not_chosen():
     steady = Scored(
         Video(Path("calm"), False), Features.evenly(np.ones(7200)).spans, np.full(7200, 0.4)
     )
-    assert 0.4 < choose_for_rate([steady], per_day=48).level < 0.6
+    assert 0.4 < choose_for_rate([steady], per_day=48).threshold < 0.6
 
 
 @pytest.mark.parametrize("minutes", [11, 23, 60])
-def test_a_few_like_peaks_in_a_still_room_give_no_blind_level(minutes):
+def test_a_few_like_peaks_in_a_still_room_give_no_needlessly_high_threshold(minutes):
     scores = np.full(minutes * 120, 0.02)
     scores[100::300] = 0.45
     room = Scored(Video(Path("calm"), False), Features.evenly(scores).spans, scores)
-    assert 0.45 < choose_for_rate([room], per_day=40).level < 0.8
+    assert 0.45 < choose_for_rate([room], per_day=40).threshold < 0.8
 
 
 def test_the_command_prints_a_line_for_the_camera_file(tmp_path, capsys):
     calm = features(tmp_path / "calm.npy", *np.random.default_rng(0).uniform(0, 0.1, 1300))
     assert call(command, calm, "--per-day", 100, "--model", make_model(tmp_path / "m")) == 0
-    name, level = capsys.readouterr().out.split()
+    name, threshold = capsys.readouterr().out.split()
     assert name == "threshold:"
-    assert 0.04 < float(level) < 0.5
+    assert 0.04 < float(threshold) < 0.5
 
 
 def test_it_refuses_to_reach_far_past_its_footage_even_given_twice(tmp_path):

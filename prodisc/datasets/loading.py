@@ -1,29 +1,63 @@
-"""Labelled videos to feature rows: from .npy files, from the cache, or through the encoder."""
+"""Reads `DATA`, and gives its features: from .npy files, the cache, or the encoder."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Literal
 
+from prodisc.datasets.encoding import FeatureCache, encode_videos
+from prodisc.datasets.examples import Example, check_fit, read_example, stored_spec
+from prodisc.datasets.labels import (
+    Video,
+    normal_folders,
+    read_sorted,
+    read_table,
+)
+from prodisc.datasets.published import find_published
 from prodisc.encoder.extractor import FeatureExtractor
 from prodisc.errors import InputError
 from prodisc.features import CAMERA_FEATURES, FeatureSpec
 from prodisc.settings import Polygon
-from prodisc.training.examples.cache import FeatureCache
-from prodisc.training.examples.encoding import encode_videos
-from prodisc.training.examples.example import Example
-from prodisc.training.examples.stored import check_fit, read_example, stored_spec, write_example
-from prodisc.training.labels import Video
-from prodisc.training.progress import progress_bar
+from prodisc.terminal import progress_bar
 from prodisc.video.reading import probe
 
-__all__ = ["Example", "infer_spec", "stream_examples", "write_example"]
+Split = Literal["train", "test"]
 
 MAX_FAULTS_SHOWN = 20
 # Published features drop the frames that do not fill a last snippet.
 LATE_EVENT_SECONDS = 1.0
 
 
+def read_data(data: Path, split: Split = "train") -> list[Video]:
+    """The videos of `data`. The split matters only where `data` has splits."""
+    if not data.exists():
+        raise InputError(f"{data}: no such file or folder")
+    if not data.is_dir():
+        return read_table(data)
+    if table := _named(data, "labels.csv") or _named(data, f"{split}.csv"):
+        return read_table(table)
+    if published := find_published(data):
+        return published(split)
+    if normal_folders(data):
+        return read_sorted(data)
+    raise InputError(
+        f"{data}: has no labels.csv, no {split}.csv and no normal/ subfolder, "
+        "and no list of UCF-Crime or ShanghaiTech"
+    )
+
+
+def has_splits(data: Path) -> bool:
+    """Whether `data` sets some videos apart for testing."""
+    if not data.is_dir() or _named(data, "labels.csv"):
+        return False
+    return bool(_named(data, "train.csv") or _named(data, "test.csv") or find_published(data))
+
+
+def _named(folder: Path, name: str) -> Path | None:
+    return next((path for path in sorted(folder.iterdir()) if path.name.lower() == name), None)
+
+
 def infer_spec(videos: Sequence[Video]) -> FeatureSpec:
-    """The kind of rows that the features among `videos` have, or else a camera's."""
+    """The kind of features that the features among `videos` have, or else a camera's."""
     stored = next((video for video in videos if video.is_features), None)
     return stored_spec(stored.path) if stored else CAMERA_FEATURES
 
@@ -43,7 +77,7 @@ def stream_examples(
     cache = FeatureCache(spec, crops, ignore, weights)
     lengths: dict[Video, float] = {}  # of those that must be encoded
 
-    def locate_rows(video: Video) -> Path:
+    def locate_features(video: Video) -> Path:
         if video.is_features:
             check_fit(video.path, spec)
             return video.path
@@ -57,7 +91,7 @@ def stream_examples(
             lengths[video] = probe(video.path, video.seconds)
         return entry
 
-    entries = _check_all(videos, locate_rows)
+    entries = _check_all(videos, locate_features)
     fresh = [video for video in videos if video in lengths]
     cache.drop_unused()
     with progress_bar("Encoding" if fresh else "Reading", sum(lengths.values()) or None) as advance:

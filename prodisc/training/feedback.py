@@ -9,15 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
+from prodisc.datasets.examples import Example
+from prodisc.datasets.labels import Video
 from prodisc.detector.calibration import Calibration
 from prodisc.detector.model import Model
-from prodisc.detector.prompts import Prompts
-from prodisc.detector.vocabulary import Vocabulary
+from prodisc.detector.scoring import new_calibration
 from prodisc.features import Features, Floats
 from prodisc.settings import CameraSettings
-from prodisc.training.corpus import Lesson
-from prodisc.training.examples import Example
-from prodisc.training.labels import Video
+from prodisc.training.bags import PreparedVideo
 from prodisc.verdicts import Archive, Note, Stretch, Verdict
 
 MAX_CALM_SAMPLES = 512
@@ -31,34 +30,36 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Review:
+class ReviewedVideo:
     verdict: Verdict
-    level: float  # the camera's
-    lesson: Lesson
+    threshold: float  # the camera's
+    prepared: PreparedVideo
 
 
 def read_reviews(
-    archive: Archive, model: Model, prompts: Prompts, groups: int, weights: Path | None = None
-) -> list[Review]:
+    archive: Archive, model: Model, groups: int, weights: Path | None = None
+) -> list[ReviewedVideo]:
     """All that `model` can learn from, in at least this many groups if there is enough of it."""
     notes = _usable({path: stretch.note for path, stretch in archive.stretches()}, model)
     group_of = _grouped(notes, groups)
-    cameras = _Cameras(prompts, weights)
+    cameras = _Cameras(model, weights)
     reviews = []
     for path, stretch in archive.stretches():
         note = stretch.note
-        judged = stretch.times >= note.start - ONSET_SECONDS
-        if note != notes.get(path) or not judged.any():
+        covered = stretch.times >= note.start - ONSET_SECONDS
+        if note != notes.get(path) or not covered.any():
             continue
         video = Video(path, _is_event(note), None if _is_event(note) else (), group_of[path])
-        example = Example(video, [Features.evenly(stretch.rows[judged])])
-        lesson = Lesson.of(example, [cameras.head_inputs(stretch)[judged]], calibrated=True)
-        reviews.append(Review(note.verdict, note.settings.threshold or model.level, lesson))
+        example = Example(video, [Features.evenly(stretch.rows[covered])])
+        item = PreparedVideo.of(example, [cameras.head_inputs(stretch)[covered]], calibrated=True)
+        reviews.append(
+            ReviewedVideo(note.verdict, note.settings.threshold or model.threshold, item)
+        )
     return reviews
 
 
 def _usable(notes: Mapping[Path, Note], model: Model) -> dict[Path, Note]:
-    fitting = {path: note for path, note in notes.items() if note.rows == model.rows.fingerprint}
+    fitting = {path: note for path, note in notes.items() if note.rows == model.spec.fingerprint}
     if others := len(notes) - len(fitting):
         _log.warning("Left out %d stretches that another kind of model recorded.", others)
     verdicts = {path: note for path, note in fitting.items() if note.verdict != "calm"}
@@ -94,10 +95,10 @@ def _is_event(note: Note) -> bool:
 
 
 class _Cameras:
-    """Stretches begin mid-stream, so each camera's normal is learnt again from its calm samples."""
+    """Stretches begin mid-stream, so each camera's baseline is rebuilt from its calm samples."""
 
-    def __init__(self, prompts: Prompts, weights: Path | None) -> None:
-        self._prompts, self._weights = prompts, weights
+    def __init__(self, model: Model, weights: Path | None) -> None:
+        self._model, self._weights = model, weights
         self._calibrations: dict[tuple[str, CameraSettings], Calibration] = {}
 
     def head_inputs(self, stretch: Stretch) -> Floats:
@@ -105,7 +106,8 @@ class _Cameras:
         settings = CameraSettings(normal=note.settings.normal, ignore=note.settings.ignore)
         calibration = self._calibrations.get((note.camera, settings))
         if calibration is None:
-            calibration = Calibration(Vocabulary(self._prompts, settings, self._weights))
+            calibration = new_calibration(self._model, settings, self._weights)
+            assert calibration, "only a model with prompts learns from verdicts"
             if note.verdict == "calm":  # The first sample is its own lead-in.
                 _replay(calibration, stretch.rows)
             self._calibrations[note.camera, settings] = calibration
@@ -114,6 +116,6 @@ class _Cameras:
         return _replay(calibration, stretch.rows)
 
 
-def _replay(calibration: Calibration, rows: Floats) -> Floats:
+def _replay(calibration: Calibration, features: Floats) -> Floats:
     calibration.forget_recent()
-    return np.stack([calibration.step(row).inputs for row in rows])
+    return np.stack([calibration.step(vector).inputs for vector in features])

@@ -1,17 +1,16 @@
-"""Writes a data set's rows and labels to a folder that can be trained on anywhere."""
+"""Writes a data set's features and labels to a folder that can be trained on anywhere."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from prodisc.datasets.examples import Example, record_path, write_example
+from prodisc.datasets.labels import Video, normal_folders, write_table
+from prodisc.datasets.loading import has_splits, read_data
+from prodisc.datasets.published import find_published
 from prodisc.errors import InputError
 from prodisc.features import FeatureSpec
-from prodisc.training.examples import Example, write_example
-from prodisc.training.examples.stored import record_path
-from prodisc.training.labels import Video, has_splits, read_data, write_table
-from prodisc.training.labels.folders import normal_folders
-from prodisc.training.labels.published import find_published
 
 # Written before anything else, so that a folder is known for ours even after an interruption.
 MARKER = ".prodisc-extract"
@@ -27,7 +26,7 @@ def read_tables(data: Path) -> Tables:
 
 
 def plan(data: Path, tables: Tables, out: Path) -> dict[Video, Path]:
-    """Where each video's rows go. Refuses a folder where they would replace someone's files."""
+    """Where each video's features go. Refuses a folder where they would replace someone's files."""
     videos = [video for table in tables.values() for video in table]
     sources = {video: Path(os.path.normpath(video.path.absolute())) for video in videos}
     if stored := next((video for video in sources if video.is_features), None):
@@ -55,7 +54,7 @@ def write_all(
     targets: Mapping[Video, Path],
     out: Path,
 ) -> None:
-    """The labels files come last, so none ever lists rows that are not there."""
+    """The labels files come last, so none ever lists features that are not there."""
     for example in examples:
         write_example(targets[example.video], example, spec)
     for name, videos in tables.items():

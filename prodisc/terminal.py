@@ -1,7 +1,12 @@
-"""How the commands put figures into words."""
+"""What the commands show: figures in words, and progress bars on a terminal's standard error."""
 
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+
+from rich.console import Console
+from rich.progress import Progress
 
 SECONDS_PER_DAY = 24 * 3600
 FEW_EXAMPLES = 40
@@ -34,3 +39,12 @@ def lay_out(method: str, columns: Mapping[str, Mapping[str, str]], remarks: Iter
     )
     method, *remarks = (textwrap.fill(text, _LINE_WIDTH) for text in (method, *remarks))
     return "\n\n".join([method, table, *remarks])
+
+
+@contextmanager
+def progress_bar(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
+    """Yields the function that advances the bar."""
+    console = Console(stderr=True)
+    hidden = not console.is_terminal
+    with Progress(console=console, transient=True, disable=hidden, redirect_stdout=False) as bars:
+        yield partial(bars.advance, bars.add_task(description, total=total))

@@ -4,8 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prodisc.encoder.lanes import Lanes
-from prodisc.encoder.patch_selector import SETTLE_SEGMENTS, PatchSelector
+from prodisc.encoder.passes import PassPool
+from prodisc.encoder.patch_selector import PatchSelector
+from prodisc.features import CAMERA_FEATURES
+
+PARAMS = CAMERA_FEATURES.encoder
 
 
 def scene(seed=0):
@@ -31,48 +34,48 @@ def shifted(picture, amount):
 
 
 @pytest.fixture
-def changes():
-    changes = PatchSelector()
-    assert len(changes.select(scene())) == 196
-    return changes
+def selector():
+    selector = PatchSelector(PARAMS)
+    assert len(selector.select(scene())) == 196
+    return selector
 
 
-def test_sensor_noise_and_flicker_change_nothing(changes):
+def test_sensor_noise_and_flicker_change_nothing(selector):
     draw = np.random.default_rng(0)
     for flicker in (0, 2, -2) * 5:
-        assert not len(changes.select(shifted(scene(), draw.normal(flicker, 4, (224, 224, 3)))))
+        assert not len(selector.select(shifted(scene(), draw.normal(flicker, 4, (224, 224, 3)))))
 
 
-def test_slow_light_is_followed_in_a_few_steps(changes):
-    counts = [len(changes.select(shifted(scene(), -step / 10))) for step in range(300)]
+def test_slow_light_is_followed_in_a_few_steps(selector):
+    counts = [len(selector.select(shifted(scene(), -step / 10))) for step in range(300)]
     assert 196 < sum(counts) < 0.05 * 196 * len(counts)
 
 
-def test_a_small_faint_figure_is_seen(changes):
+def test_a_small_faint_figure_is_seen(selector):
     picture = scene()
     picture[162:172, 34:38] -= 20
-    patches = changes.select(picture)
+    patches = selector.select(picture)
     assert 10 * 14 + 2 in patches
     assert len(patches) < 10
 
 
-def test_every_patch_is_refreshed_while_something_keeps_moving(changes):
-    refreshed = [changes.select(with_walker(scene(), step % 8)) for step in range(24)]
+def test_every_patch_is_refreshed_while_something_keeps_moving(selector):
+    refreshed = [selector.select(with_walker(scene(), step % 8)) for step in range(24)]
     assert max(map(len, refreshed)) < 50
     assert len(np.unique(np.concatenate(refreshed))) == 196
 
 
-def test_a_scene_at_rest_is_encoded_whole_once_and_then_never(changes):
+def test_a_scene_at_rest_is_encoded_whole_once_and_then_never(selector):
     for step in range(16):
-        changes.select(with_walker(scene(), step % 8))
-    counts = [len(changes.select(with_walker(scene(), 7))) for _ in range(20)]
-    assert counts[SETTLE_SEGMENTS - 1] == sum(counts) == 196
+        selector.select(with_walker(scene(), step % 8))
+    counts = [len(selector.select(with_walker(scene(), 7))) for _ in range(20)]
+    assert counts[PARAMS.settle_segments - 1] == sum(counts) == 196
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(2, 198))), st.integers(1, 8))
 def test_passes_hold_each_picture_once_and_keep_a_cameras_order(pictures, cores):
     cameras, tokens = [each[0] for each in pictures], [each[1] for each in pictures]
-    order = [i for members, _ in Lanes(cores, 512).share(cameras, tokens) for i in members]
+    order = [i for members, _ in PassPool(cores, 512).share(cameras, tokens) for i in members]
     assert sorted(order, key=cameras.__getitem__) == sorted(
         range(len(pictures)), key=cameras.__getitem__
     )

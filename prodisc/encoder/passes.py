@@ -14,7 +14,7 @@ from threading import Event
 
 import torch
 
-from prodisc.encoder.shape import BLOCKS
+from prodisc.encoder.backbone import BLOCKS
 
 # A pass reads all the weights, which takes as long as a few dozen tokens.
 MIN_PASS_TOKENS = 32
@@ -25,17 +25,17 @@ GPU_PASS_TOKENS = 16384
 _CORES = torch.get_num_threads()
 
 
-class Turn:
+class PassOrder:
     """Keeps a pass, block by block, behind the earlier passes that hold the same camera."""
 
-    def __init__(self, earlier: Sequence["Turn"] = ()) -> None:
+    def __init__(self, earlier: Sequence["PassOrder"] = ()) -> None:
         self._earlier = earlier
         self._done = [Event() for _ in range(BLOCKS)]
 
     @contextmanager
     def at(self, block: int) -> Iterator[None]:
-        for turn in self._earlier:
-            turn._done[block].wait()
+        for order in self._earlier:
+            order._done[block].wait()
         yield
         self._done[block].set()
 
@@ -45,7 +45,7 @@ class Turn:
             event.set()
 
 
-class Lanes:
+class PassPool:
     def __init__(self, count: int, pass_tokens: int) -> None:
         self._count, self._pass_tokens = count, pass_tokens
         # The queue is first in, first out, so a pass only waits for passes that have started.
@@ -53,7 +53,7 @@ class Lanes:
 
     def share(
         self, cameras: Sequence[Hashable], tokens: Sequence[int]
-    ) -> list[tuple[list[int], Turn]]:
+    ) -> list[tuple[list[int], PassOrder]]:
         """Divide pictures into passes of about equal size, to be started in this order."""
         total = sum(tokens)
         count = ceil(total / self._pass_tokens / self._count) * self._count
@@ -66,20 +66,20 @@ class Lanes:
             for index, end in enumerate(accumulate(tokens)):
                 passes[int((end - tokens[index] / 2) / total * count)].append(index)
         shared = []
-        latest: dict[Hashable, Turn] = {}
+        latest: dict[Hashable, PassOrder] = {}
         for members in filter(None, passes):
             own = {cameras[index] for index in members}
-            turn = Turn([latest[camera] for camera in own & latest.keys()])
-            latest |= dict.fromkeys(own, turn)
-            shared.append((members, turn))
+            order = PassOrder([latest[camera] for camera in own & latest.keys()])
+            latest |= dict.fromkeys(own, order)
+            shared.append((members, order))
         return shared
 
 
 @cache
-def lanes_of(device: torch.device) -> Lanes:
+def pass_pool(device: torch.device) -> PassPool:
     if device.type == "cuda":
-        return Lanes(1, GPU_PASS_TOKENS)
-    return Lanes(_CORES, MAX_PASS_TOKENS)
+        return PassPool(1, GPU_PASS_TOKENS)
+    return PassPool(_CORES, MAX_PASS_TOKENS)
 
 
 def _use_one_core() -> None:

@@ -1,0 +1,1 @@
+"""Labelled videos and their features. The running service never imports this."""
