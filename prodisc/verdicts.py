@@ -35,7 +35,7 @@ _SUFFIX = ".rows"
 _METADATA_KEY = "prodisc"
 _Header = TypeVar("_Header", bound=BaseModel)
 
-Verdict = Literal["real", "false", "missed", "calm"]
+FeedbackLabel = Literal["real", "false", "missed", "calm"]
 
 
 class Note(BaseModel):
@@ -45,7 +45,7 @@ class Note(BaseModel):
 
     format_version: Literal[1] = 1
     camera: str
-    verdict: Verdict
+    verdict: FeedbackLabel
     start: float  # the verdict is about the segments from here on; earlier ones only lead in
     rows: str  # the fingerprint of the `FeatureSpec`, under its stored name
     settings: CameraSettings = CameraSettings()  # the camera's, at the time
@@ -56,7 +56,7 @@ class Note(BaseModel):
 class Stretch:
     note: Note
     times: NDArray[np.float64]  # when each segment ended
-    rows: Floats  # (segments, width)
+    features: Floats  # (segments, width)
 
 
 class Archive:
@@ -138,7 +138,8 @@ def _write(path: Path, stretch: Stretch) -> None:
     lead_in = int(np.searchsorted(stretch.times, stretch.note.start))
     first = max(lead_in - MAX_SEGMENTS // 2, 0)
     kept = slice(first, first + MAX_SEGMENTS)
-    times, features = stretch.times[kept].astype(np.float64), stretch.rows[kept].astype(np.float16)
+    times = stretch.times[kept].astype(np.float64)
+    features = stretch.features[kept].astype(np.float16)
     with replacing(path) as draft:
         draft.write_bytes(encode_features(stretch.note, times, features))
 

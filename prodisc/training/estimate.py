@@ -7,14 +7,14 @@ from typing import Any
 from prodisc.detector.hysteresis import logit, sigmoid
 from prodisc.evaluation.metrics import Accuracy
 from prodisc.terminal import FEW_EXAMPLES, ROUGH, SECONDS_PER_DAY, duration, lay_out, share
-from prodisc.verdicts import Verdict
+from prodisc.verdicts import FeedbackLabel
 
 # A smaller gain in AUC comes and goes with the seed.
 CLEAR_AUC_GAIN = 1.0
 
-Alerting = Mapping[Verdict, tuple[int, int]]  # how many reach the threshold, of how many
+Alerting = Mapping[FeedbackLabel, tuple[int, int]]  # how many reach the threshold, of how many
 
-_NAMES: dict[Verdict, str] = {
+_NAMES: dict[FeedbackLabel, str] = {
     "real": "real events that raise an alert",
     "missed": "missed events that raise an alert",
     "false": "false alarms that are raised again",
@@ -104,9 +104,9 @@ def _right_less_wrong(metrics: Accuracy) -> int:
     return metrics.alerts.caught + metrics.alerts.flagged - metrics.alerts.false
 
 
-def count_alerting(margins: Iterable[tuple[Verdict, float]]) -> Alerting:
+def count_alerting(margins: Iterable[tuple[FeedbackLabel, float]]) -> Alerting:
     """From each stretch's verdict, and its highest logit less the threshold's."""
-    counts: dict[Verdict, tuple[int, int]] = {}
+    counts: dict[FeedbackLabel, tuple[int, int]] = {}
     for verdict, margin in margins:
         alerting, total = counts.get(verdict, (0, 0))
         counts[verdict] = alerting + (margin >= 0), total + 1

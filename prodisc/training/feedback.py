@@ -17,7 +17,7 @@ from prodisc.detector.scoring import new_calibration
 from prodisc.features import Features, Floats
 from prodisc.settings import CameraSettings
 from prodisc.training.bags import PreparedVideo
-from prodisc.verdicts import Archive, Note, Stretch, Verdict
+from prodisc.verdicts import Archive, FeedbackLabel, Note, Stretch
 
 MAX_CALM_SAMPLES = 512
 # What raised an alert began a little before it.
@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ReviewedVideo:
-    verdict: Verdict
+    verdict: FeedbackLabel
     threshold: float  # the camera's
     prepared: PreparedVideo
 
@@ -50,7 +50,7 @@ def read_reviews(
         if note != notes.get(path) or not covered.any():
             continue
         video = Video(path, _is_event(note), None if _is_event(note) else (), group_of[path])
-        example = Example(video, [Features.evenly(stretch.rows[covered])])
+        example = Example(video, [Features.evenly(stretch.features[covered])])
         item = PreparedVideo.of(example, [cameras.head_inputs(stretch)[covered]], calibrated=True)
         reviews.append(
             ReviewedVideo(note.verdict, note.settings.threshold or model.threshold, item)
@@ -109,11 +109,11 @@ class _Cameras:
             calibration = new_calibration(self._model, settings, self._weights)
             assert calibration, "only a model with prompts learns from verdicts"
             if note.verdict == "calm":  # The first sample is its own lead-in.
-                _replay(calibration, stretch.rows)
+                _replay(calibration, stretch.features)
             self._calibrations[note.camera, settings] = calibration
         if note.verdict != "calm":  # Alerts are far rarer on the camera than they are here.
             calibration = copy.deepcopy(calibration)
-        return _replay(calibration, stretch.rows)
+        return _replay(calibration, stretch.features)
 
 
 def _replay(calibration: Calibration, features: Floats) -> Floats:

@@ -14,7 +14,7 @@ from tests.service.rig import wait_for
 
 def archived(site):
     site.store.flush()
-    return [(s.note.verdict, len(s.rows)) for _, s in Archive(site.data_dir).stretches()]
+    return [(s.note.verdict, len(s.features)) for _, s in Archive(site.data_dir).stretches()]
 
 
 def test_a_lost_watcher_ends_its_alerts_and_its_score_series(tmp_path, server):

@@ -44,7 +44,7 @@ def assert_holds_the_verdict(data_dir):
     facts = {"camera": "gate", "verdict": "real", "start": START, "description": "a fire"}
     assert stretch.note == Note(**facts, rows=SPEC.fingerprint, settings=SETTINGS)
     assert stretch.times.tolist() == [START, START + 0.5]
-    assert stretch.rows.tolist() == VALUES.astype("f2").tolist()
+    assert stretch.features.tolist() == VALUES.astype("f2").tolist()
 
 
 def test_a_released_verdict_opens_whole(tmp_path):

@@ -71,7 +71,7 @@ def test_a_later_verdict_replaces_the_first_and_can_be_withdrawn(archive):
         archive.keep_verdict("../a", stretch(verdict, HOUR))
     [stored] = kept(archive)
     assert stored.note.verdict == "false"
-    np.testing.assert_allclose(stored.rows, footage(HOUR), atol=1e-3)
+    np.testing.assert_allclose(stored.features, footage(HOUR), atol=1e-3)
     archive.withdraw_verdict("../a")
     assert not kept(archive)
 
@@ -126,7 +126,7 @@ def test_what_would_teach_the_wrong_thing_is_left_out(archive, caplog):
     archive.keep_verdict("c", stretch("missed", 3 * HOUR))
     other = stretch("false", 4 * HOUR)
     other_kind = other.note.model_copy(update={"rows": CLIP_FEATURES.fingerprint})
-    archive.keep_verdict("d", Stretch(other_kind, other.times, other.rows))
+    archive.keep_verdict("d", Stretch(other_kind, other.times, other.features))
     for camera in ("hall/1", "yard"):
         archive.keep_calm(stretch("calm", 3 * HOUR - 20, camera=camera))
     found = sorted(
