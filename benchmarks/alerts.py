@@ -32,8 +32,7 @@ from monitor.config import load_config
 from monitor.health import Status
 from monitor.hub.api import HubApi
 from monitor.hub.hub import Hub
-from monitor.pool.pool import Place, Pool
-from monitor.pool.precautions import Precautions
+from monitor.pool.pool import Pool, WatcherSpec
 from monitor.web import Console
 from monitor.web.endpoints import Endpoints
 from tests.hub.driving import READY, cameras, rows
@@ -43,7 +42,7 @@ WATCHERS = 4
 ALERTS_PER_SECOND = 4
 STEPS_PER_SEGMENT = 10  # Cameras are not in step, so a watcher's scores come spread out.
 STEPS_PER_SECOND = 2 * STEPS_PER_SEGMENT
-SNAPSHOT_BYTES, CLIP_BYTES, LEARNT_BYTES = 60_000, 1_000_000, 20_000
+SNAPSHOT_BYTES, CLIP_BYTES, BASELINE_BYTES = 60_000, 1_000_000, 20_000
 LOOK_SECONDS = 5.0
 PASSWORD = "only a benchmark"
 
@@ -61,8 +60,10 @@ def main(
         path = write_config(Path(folder), notify=observer.recv(), console_password=PASSWORD, **keys)
         config, inbox = load_config(path), Inbox()
         links = [_Link(seconds) for _ in range(WATCHERS)]
-        places = [Place(str(n), 64, {}, lambda link=link: link) for n, link in enumerate(links)]
-        pool = Pool(inbox.put, Precautions(config.data_dir), lambda: places)
+        specs = [
+            WatcherSpec(str(n), 64, {}, lambda link=link: link) for n, link in enumerate(links)
+        ]
+        pool = Pool(inbox.put, config.data_dir, lambda: specs)
         with (
             closing(Hub(config, pool.command if cluster else lambda _: None)) as hub,
             Endpoints(config.listen, hub.metrics.registry, hub.is_scoring) as endpoints,
@@ -70,6 +71,7 @@ def main(
         ):
             if cluster:
                 hub.metrics.registry.register(pool)
+                hub.start()
                 pool.start()
             else:
                 hub.handle(READY)
@@ -101,7 +103,7 @@ def main(
 class _Link:
     """A simulated watcher's process."""
 
-    is_ready, culprit = True, None
+    is_ready, blamed_camera = True, None
 
     def __init__(self, seconds: int) -> None:
         processes = multiprocessing.get_context("spawn")
@@ -141,7 +143,7 @@ def _watch(link: Connection, seconds: int) -> None:
             link.send(messages.Scored(name, random.uniform(0, 0.5), 0.1))
         if step == 30 * STEPS_PER_SECOND:  # A real watcher hands all of these over at once, too.
             for name in names:
-                link.send(messages.BaselineUpdate(name, bytes(LEARNT_BYTES)))
+                link.send(messages.BaselineUpdate(name, bytes(BASELINE_BYTES)))
         if step % (STEPS_PER_SECOND * WATCHERS // ALERTS_PER_SECOND) == 0:
             now = time.time()
             if opened:

@@ -16,10 +16,8 @@ from monitor.config.values import host_and_port
 from monitor.hub.api import HubApi
 from monitor.hub.hub import Hub
 from monitor.logs import start_logging
-from monitor.messages import CameraMessage, Message, Send
-from monitor.pool.pool import Place, Pool, local_gpus
-from monitor.pool.precautions import Precautions
-from monitor.pool.supervisor import Supervisor
+from monitor.messages import CameraMessage, Message
+from monitor.pool.pool import Pool, WatcherSpec, local_watchers
 from monitor.processes import Watchdog, claiming
 from monitor.web import Console
 from monitor.web.endpoints import Endpoints
@@ -40,22 +38,23 @@ def serve(camera_file: Path, config: Config, ray: str | None = None) -> None:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda number, _: inbox.put(signal.Signals(number)))
     with claiming(config.data_dir):
-        supervisor = _supervisor(inbox.put, config, ray)
+        pool = Pool(inbox.put, config.data_dir, _watcher_specs(config, ray))
         with (
-            closing(Hub(config, supervisor.command)) as hub,
+            closing(Hub(config, pool.command)) as hub,
             Endpoints(config.listen, hub.metrics.registry, hub.is_scoring) as endpoints,
             Console(HubApi(hub)) as console,
         ):
             log.info("%d camera(s); metrics at %s/metrics", len(config.cameras), endpoints.url)
             log.info("console at %s", console.url)
-            if isinstance(supervisor, Pool):
-                hub.metrics.registry.register(supervisor)
-            supervisor.start()
+            if ray or config.gpus or config.watchers > 1:
+                hub.metrics.registry.register(pool)
+            hub.start()
+            pool.start()
             try:
                 run(hub, inbox, camera_file)
                 log.info("stopping")
             finally:
-                supervisor.stop()
+                pool.stop()
             while not inbox.empty():
                 if isinstance(message := inbox.get(), CameraMessage):
                     hub.handle(message)
@@ -80,22 +79,17 @@ def run(hub: Hub, inbox: Inbox, camera_file: Path) -> None:
             watchdog.beat(now)
 
 
-def _supervisor(deliver: Send, config: Config, ray: str | None) -> Supervisor | Pool:
-    precautions = Precautions(config.data_dir)
-    if ray is not None:
-        return Pool(deliver, precautions, _ray_nodes(ray, config))
-    if config.gpus:
-        return Pool(deliver, precautions, partial(local_gpus, config.gpus))
-    return Supervisor(deliver, precautions)
-
-
-def _ray_nodes(address: str, config: Config) -> Callable[[], list[Place]]:
+def _watcher_specs(config: Config, ray: str | None) -> Callable[[], list[WatcherSpec]]:
+    if ray is None:
+        return partial(local_watchers, config.watchers, config.gpus)
     try:
-        head = host_and_port(address)
+        head = host_and_port(ray)
     except ValueError:
         raise InputError("--ray must be the head node's host:port, such as 10.0.0.1:6379") from None
     if config.gpus or ":" in config.device:
         raise InputError("with --ray, Ray hands out the GPUs: drop `gpus` and `device: cuda:N`")
+    if config.watchers > 1:
+        raise InputError("with --ray, each node runs its own watchers: drop `watchers`")
     if not find_spec("ray"):
         raise InputError("--ray needs an extra: pip install '.[cluster]' in a checkout")
     from monitor.pool.ray_nodes import RayNodes

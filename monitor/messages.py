@@ -1,9 +1,9 @@
 """The seam between the hub and a watcher: plain data, commands one way and messages the other."""
 
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from prodisc.settings import CameraSettings
 
 @dataclass(frozen=True)
 class TimedFeatures:
-    """A stretch of one camera's feature rows, oldest first."""
+    """A stretch of one camera's features, oldest first."""
 
     spec: FeatureSpec
     times: NDArray[np.float64]  # (segments,): the Unix time of each segment's end
@@ -34,20 +34,31 @@ class RefusedLogins:
 class LoadModel:
     """A watcher's first command. A later one ends open alerts and starts calibration afresh."""
 
-    path: Path | None
+    path: Path | None  # With `content`, it only names the model in errors.
     device: str = "auto"
     clip_weights: Path | None = None
-    content: bytes = field(default=b"", repr=False, compare=False)  # for where the file is not
+    content: bytes = field(default=b"", repr=False, compare=False)
 
 
 @dataclass(frozen=True)
 class AddCamera:
+    """Everything that a watcher needs to start a camera, or to take it over from another."""
+
     camera: str
     source: str | Path = field(repr=False)  # an address with its login, or a video file
     settings: CameraSettings
-    learnt: bytes | None = field(default=None, repr=False)
+    baseline: bytes | None = field(default=None, repr=False)
+    open_alerts: Mapping[str, float] = field(default_factory=dict)  # the threshold of each, by id
     quarantined_for: float = 0.0  # seconds to leave it unopened, because it crashes watchers
     node_labels: Mapping[str, str] = field(default_factory=dict)  # that its node must have
+
+
+@dataclass(frozen=True)
+class ChangeLabels:
+    """For the pool, which moves the camera only if its node lacks these labels."""
+
+    camera: str
+    node_labels: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -62,17 +73,29 @@ class ChangeSettings:
 
 
 @dataclass(frozen=True)
-class FalseAlarm:
-    """Learn that this alert was normal, and end it if it is still open."""
+class FeedbackCommand:
+    """A verdict on the alert `id`. A `BaselineUpdate` acknowledges it by its `command_id`."""
 
     camera: str
     id: str
-    rows: TimedFeatures | None = None  # as stored with it; an open alert's own are used instead
+    command_id: str = field(default_factory=lambda: str(uuid4()), compare=False, kw_only=True)
 
 
 @dataclass(frozen=True)
-class Retract:
+class FalseAlarm(FeedbackCommand):
+    """Learn that this alert was normal, and end it if it is still open."""
+
+    features: TimedFeatures | None = None  # as stored with it; an open alert's own are used instead
+
+
+@dataclass(frozen=True)
+class Retract(FeedbackCommand):
     """That alert was no false alarm after all."""
+
+
+@dataclass(frozen=True)
+class ForgetAlert:
+    """The hub has ended an alert that it handed over, so what the watcher sees now is new."""
 
     camera: str
     id: str
@@ -96,12 +119,18 @@ class CaptureMissed:
 
 @dataclass(frozen=True)
 class Stop:
-    """Hand over what the cameras have learnt, and end."""
+    """Send the cameras' baselines, and end."""
 
 
-FeedbackCommand = FalseAlarm | Retract
 CameraCommand = (
-    AddCamera | DropCamera | ChangeSettings | FeedbackCommand | TakePreview | CaptureMissed
+    AddCamera
+    | DropCamera
+    | ChangeSettings
+    | ChangeLabels
+    | FeedbackCommand
+    | ForgetAlert
+    | TakePreview
+    | CaptureMissed
 )
 Command = LoadModel | RefusedLogins | CameraCommand | Stop
 
@@ -116,21 +145,21 @@ class WatcherHeartbeat:
     """The watcher is alive, and has hung if it says nothing more for this many seconds."""
 
     patience: float
-    cpu_seconds: float = field(default_factory=time.process_time, compare=False)  # used so far
 
 
 @dataclass(frozen=True)
 class Load:
-    """What one of several watchers has lately kept busy."""
+    """What the watcher has lately kept busy."""
 
     cores: float
+    alerting: frozenset[str] = frozenset()  # cameras that must not be moved just now
 
 
 @dataclass(frozen=True)
 class Ready:
     """A model is loaded, and the commands that came with it are carried out."""
 
-    level: float
+    threshold: float
     fingerprint: str
     device: str
 
@@ -145,10 +174,24 @@ class Refused:
 
 @dataclass(frozen=True)
 class Lost:
-    """The watcher is gone. Its supervisor says this for it."""
+    """From a supervisor: its watcher is gone."""
 
     reason: str
-    watcher: str | None = None  # Its name, if it is one of several: the others carry on.
+    watcher: str = ""  # empty for the only watcher of a pool of one
+
+
+@dataclass(frozen=True)
+class Unassigned:
+    """From the pool: the camera has left its watcher. The hub answers with a fresh `AddCamera`."""
+
+    camera: str
+
+
+@dataclass(frozen=True)
+class Unplaced:
+    """From the pool: no watcher can take the camera just now."""
+
+    camera: str
 
 
 @dataclass(frozen=True)
@@ -193,7 +236,15 @@ class AlertOpened:
     description: str
     box: Box | None
     snapshot: bytes | None = field(repr=False)  # JPEG
-    rows: TimedFeatures  # the lead-in, up to the segment that opened it
+    features: TimedFeatures  # the lead-in, up to the segment that opened it
+
+
+@dataclass(frozen=True)
+class AlertResumed:
+    """The watcher sees the event of an alert that it was handed in `AddCamera`."""
+
+    camera: str
+    id: str
 
 
 @dataclass(frozen=True)
@@ -202,7 +253,7 @@ class AlertEnded:
     id: str
     at: float
     reason: str
-    rows: TimedFeatures  # from the lead-in on, capped in number
+    features: TimedFeatures | None  # from the lead-in on; None if another watcher saw the onset
 
 
 @dataclass(frozen=True)
@@ -226,32 +277,35 @@ class Preview:
 
 @dataclass(frozen=True)
 class MissedEvent:
-    """The last half minute. With nothing seen in that time, there are no rows and no clip."""
+    """The last half minute. With nothing seen in that time, there are no features and no clip."""
 
     camera: str
     id: str
     at: float
     snapshot: bytes | None = field(repr=False)
-    rows: TimedFeatures
+    features: TimedFeatures
 
 
 @dataclass(frozen=True)
 class CalmSample:
-    """Consecutive rows, well away from any alert before and after: normal, for retraining."""
+    """Consecutive features, well away from any alert before and after: normal, for retraining."""
 
     camera: str
-    rows: TimedFeatures
+    features: TimedFeatures
 
 
 @dataclass(frozen=True)
 class BaselineUpdate:
     camera: str
     data: bytes = field(repr=False)
+    acknowledges: str | None = None  # the `command_id` of the feedback that it now includes
 
 
-Evidence = Clip | Preview | MissedEvent | CalmSample
+_AlertMessage = AlertOpened | AlertResumed | AlertEnded
+_Recording = Clip | Preview | MissedEvent | CalmSample
 CameraMessage = (
-    Health | SettingsKept | Losses | Scored | AlertOpened | AlertEnded | BaselineUpdate | Evidence
+    Health | SettingsKept | Losses | Scored | BaselineUpdate | _AlertMessage | _Recording
 )
-Message = Started | WatcherHeartbeat | Load | Ready | Refused | Lost | RefusedLogins | CameraMessage
+_WatcherMessage = Started | WatcherHeartbeat | Load | Ready | Refused | RefusedLogins
+Message = _WatcherMessage | CameraMessage | Lost | Unassigned | Unplaced
 Send = Callable[[Message], None]

@@ -1,4 +1,4 @@
-"""Which camera brought a watcher down, and whether it is to be set aside.
+"""Finds which camera crashed a watcher, and quarantines one that keeps doing so.
 
 A crash in native code leaves only `faulthandler`'s report, which gives the thread's number. So
 the watcher writes each thread's number and name to its output, where the hub reads both.
@@ -10,7 +10,10 @@ import os
 import re
 import sys
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from monitor.messages import AddCamera
 
 THREAD_PREFIX = "camera "
 STRIKES = 3
@@ -48,7 +51,7 @@ class CrashAttribution:
         self._crashed: int | None = None
 
     @property
-    def culprit(self) -> str | None:
+    def blamed_camera(self) -> str | None:
         name = self._names.get(self._crashed, "")
         return name.removeprefix(THREAD_PREFIX) if name.startswith(THREAD_PREFIX) else None
 
@@ -64,7 +67,7 @@ class CrashAttribution:
 
 
 @dataclass
-class Record:
+class CrashHistory:
     """One camera's crashes: a state machine that is handed the time."""
 
     _strikes: int = 0
@@ -76,3 +79,20 @@ class Record:
 
     def quarantined_for(self, now: float) -> float:
         return max(0.0, self._free_at - now)
+
+
+class Quarantine:
+    """All supervisors share one, so that a camera's history follows it from watcher to watcher."""
+
+    def __init__(self) -> None:
+        self._histories: dict[str, tuple[str | Path, CrashHistory]] = {}
+
+    def applied_to(self, added: AddCamera, now: float) -> AddCamera:
+        source, history = self._histories.get(added.camera, (None, CrashHistory()))
+        if source != added.source:  # Another stream starts with a clean history.
+            self._histories[added.camera] = (added.source, history := CrashHistory())
+        return replace(added, quarantined_for=history.quarantined_for(now))
+
+    def crashed(self, camera: str, now: float) -> None:
+        if camera in self._histories:
+            self._histories[camera][1].crashed(now)

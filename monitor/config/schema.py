@@ -35,6 +35,7 @@ from prodisc.settings import MAX_PHRASES, CameraSettings, Phrase, Threshold
 
 MAX_CAMERAS = 10_000
 MAX_LABELS = 16
+MAX_WATCHERS = 256
 MIN_CONSOLE_PASSWORD = 8
 
 
@@ -116,6 +117,9 @@ class Config(_Defaults):
     clip_weights: LocalFile | None = Field(default=None, description="For a site with no internet.")
     device: Device = Field(default="auto", description="Where CLIP runs.")
     gpus: tuple[Gpu, ...] = Field(default=(), description="This machine's: a watcher for each.")
+    watchers: int = Field(
+        default=1, ge=1, le=MAX_WATCHERS, description="Local processes that share the cameras."
+    )
     cameras: dict[Name, Camera] = Field(
         min_length=1, max_length=MAX_CAMERAS, description="Each camera, by its name."
     )
@@ -138,6 +142,13 @@ class Config(_Defaults):
         if gpus and info.data.get("device", "auto") not in ("auto", "cuda"):
             raise ValueError("says where CLIP runs, and so does `device`; keep one")
         return gpus
+
+    @field_validator("watchers")
+    @classmethod
+    def _fit_the_gpus(cls, watchers: int, info: ValidationInfo) -> int:
+        if info.data.get("gpus"):
+            raise ValueError("says how many watchers run, and so does `gpus`; keep one")
+        return watchers
 
     @field_validator("notify")
     @classmethod

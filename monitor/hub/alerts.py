@@ -1,19 +1,28 @@
 """The open alerts. Every change is stored and logged here, and sent unless it is muted."""
 
 import logging
+import math
 import sqlite3
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from monitor.config import Camera
-from monitor.hub.cap import Cap
+from monitor.hub.alert_cap import AlertCap
 from monitor.notify.outbox import Outbox
 from monitor.store import Alert, Kind, Muted, Store
 from monitor.store.alert import CRASHED
 
 log = logging.getLogger(__name__)
+
+
+@dataclass
+class OpenAlert:
+    alert: Alert
+    peak: float | None  # an anomaly's highest score so far
+    # From the loss of an anomaly's watcher until the next one sees the event too.
+    handed_over_at: float = math.inf
 
 
 class OpenAlerts:
@@ -22,18 +31,23 @@ class OpenAlerts:
     def __init__(self, store: Store, outbox: Outbox, wall: float) -> None:
         """Resolves the alerts that a crash left open."""
         self._store, self._outbox = store, outbox
-        self._open: dict[str, Alert] = {}
-        # By camera and kind, so that a storm of anomalies cannot hide that the camera went blind.
-        self._caps: defaultdict[tuple[str, Kind], Cap] = defaultdict(Cap)
-        self._summaries: dict[tuple[str, Kind], str] = {}
+        self._open: dict[str, OpenAlert] = {}
+        self._by_camera: dict[tuple[str, Kind], dict[str, OpenAlert]] = {}  # an index of `_open`
+        # By camera and kind, so that a storm of anomalies cannot hide that the camera went offline.
+        self._caps: defaultdict[tuple[str, Kind], AlertCap] = defaultdict(AlertCap)
         try:
-            self._open = {alert.id: alert for alert in store.alerts.still_open()}
+            for alert in store.alerts.still_open():
+                self._hold(alert)
         except sqlite3.Error as error:
             log.error("cannot read the alerts that were left open (%s)", error)
         self.end_all(wall, CRASHED)
 
-    def get(self, id: str | None) -> Alert | None:
-        return self._open.get(id or "")
+    def get(self, id: str) -> Alert | None:
+        return held.alert if (held := self._open.get(id)) else None
+
+    def of(self, camera: str, kind: Kind = Kind.ANOMALY) -> list[OpenAlert]:
+        """Oldest first."""
+        return list(self._by_camera.get((camera, kind), {}).values())
 
     def open(self, alert: Alert, now: float, cap: int) -> None:
         """Also sends an alert that is open already, and has just lost its `muted`."""
@@ -41,19 +55,24 @@ class OpenAlerts:
         self._caps[key].limit = cap
         if not alert.muted and not self._caps[key].admits(now):
             alert = replace(alert, muted=Muted.CAP)
-            if key not in self._summaries:
+            if not self._caps[key].summary_id:
                 text = f"More than {cap} {alert.kind} alerts in an hour. The rest are only stored."
                 summary = Alert(alert.camera, Kind.CAPPED, alert.started_at, text)
                 if not alert.camera:
                     summary = replace(summary, cameras=alert.cameras)
-                self._summaries[key] = summary.id
+                self._caps[key].summary_id = summary.id
                 self._announce(summary)
         self._announce(alert)
 
     def end(self, id: str, wall: float, reason: str, **changes: Any) -> None:
-        if alert := self._open.get(id):
+        if held := self._open.get(id):
+            alert = replace(held.alert, score=held.peak)
             ended_at = max(wall, alert.started_at)  # The wall clock may have stepped back.
             self._announce(replace(alert, ended_at=ended_at, reason=reason, **changes))
+
+    def end_of(self, camera: str, kind: Kind, wall: float, reason: str) -> None:
+        for held in self.of(camera, kind):
+            self.end(held.alert.id, wall, reason)
 
     def end_all(self, wall: float, reason: str) -> None:
         for id in list(self._open):
@@ -61,17 +80,18 @@ class OpenAlerts:
 
     def amend(self, id: str, **changes: Any) -> None:
         """Change what is stored of any alert, open or not, and tell nobody."""
-        if id in self._open:
-            self._open[id] = replace(self._open[id], **changes)
+        if held := self._open.get(id):
+            held.alert = replace(held.alert, **changes)
         self._store.alerts.amend(id, **changes)
 
     def tick(self, cameras: Mapping[str, Camera], now: float, wall: float) -> None:
-        for alert in [alert for alert in self._open.values() if alert.muted is Muted.CAP]:
+        for alert in [each.alert for each in self._open.values() if each.alert.muted is Muted.CAP]:
             self._send_late(alert, cameras.get(alert.camera), now)
-        for key in [key for key in self._summaries if self._caps[key].is_calm(now)]:
-            held, self._caps[key].held = self._caps[key].held, 0
-            text = f"{held} {key[1]} alert(s) were over the cap."
-            self.end(self._summaries.pop(key), wall, "calm", description=text)
+        for (_, kind), cap in self._caps.items():
+            if cap.summary_id and cap.is_calm(now):
+                text = f"{cap.held} {kind} alert(s) were over the cap."
+                self.end(cap.summary_id, wall, "calm", description=text)
+                cap.held, cap.summary_id = 0, None
 
     def _send_late(self, alert: Alert, camera: Camera | None, now: float) -> None:
         """For what outlasts the storm, such as a camera that flapped and then died."""
@@ -83,11 +103,16 @@ class OpenAlerts:
         if cap.has_room(now):
             self.open(replace(alert, muted=None), now, cap.limit)
 
+    def _hold(self, alert: Alert) -> None:
+        held = self._open.setdefault(alert.id, OpenAlert(alert, alert.score))
+        held.alert = alert
+        self._by_camera.setdefault((alert.camera, alert.kind), {})[alert.id] = held
+
     def _announce(self, alert: Alert) -> None:
         if alert.ended_at is None:
-            self._open[alert.id] = alert
+            self._hold(alert)
         else:
-            del self._open[alert.id]
+            del self._open[alert.id], self._by_camera[alert.camera, alert.kind][alert.id]
         if alert.muted:
             self._store.alerts.save(alert)
         else:

@@ -1,4 +1,4 @@
-"""The hub: takes a watcher's messages, answers the console, and follows the camera file."""
+"""The hub: takes the pool's messages, answers the console, and follows the camera file."""
 
 import logging
 import math
@@ -13,22 +13,22 @@ from monitor import messages
 from monitor.config import Config
 from monitor.health import Status
 from monitor.hub.alerts import OpenAlerts
-from monitor.hub.cameras import CameraView
-from monitor.hub.fleet import Fleet
+from monitor.hub.cameras import WATCHER_LOST, Cameras, CameraView
 from monitor.hub.metrics import Metrics
+from monitor.hub.outages import Outages
 from monitor.hub.previews import Previews
 from monitor.hub.reloading import Reloader
 from monitor.notify.outbox import Outbox
 from monitor.notify.webhooks import Heartbeat
 from monitor.store import Alert, Kind, Store, Verdict
-from monitor.store.alert import STOPPED
+from monitor.store.alert import REMOVED, STOPPED
 from monitor.store.evidence import Limits
 from prodisc.errors import InputError
 
 log = logging.getLogger(__name__)
 
 ANSWER_SECONDS = 10.0  # for a watcher to hand over what it missed
-FIRST_LOAD_SECONDS = 300.0  # Cameras are not blind meanwhile: the first start downloads CLIP.
+FIRST_LOAD_SECONDS = 300.0  # Cameras are not offline meanwhile: the first start downloads CLIP.
 
 
 class Clock(Protocol):
@@ -37,7 +37,7 @@ class Clock(Protocol):
 
 
 class Hub:
-    """Any thread may call it. `command` must not block."""
+    """Any thread may call it. `command` goes to the pool, and must not block."""
 
     def __init__(
         self,
@@ -51,34 +51,35 @@ class Hub:
         self.store = Store(config.data_dir, _limits(config), clock.monotonic(), clock.time())
         self._outbox = Outbox(config, self.store)
         self._alerts = OpenAlerts(self.store, self._outbox, clock.time())
-        self._fleet = Fleet(self.store, self._alerts)
-        self._fleet.configure(config, clock.time())
+        self._cameras = Cameras(self.store, self._alerts)
+        self._cameras.configure(config, clock.time())
+        self._outages = Outages(self._alerts)
         self._previews = Previews(lambda ask: command([ask]))
         self._heartbeat = Heartbeat()
-        self._recalls: dict[str, threading.Event] = {}
-        self._judging = threading.Lock()  # A lesson depends on the verdict before it.
+        self._captures: dict[str, threading.Event] = {}
+        self._judging = threading.Lock()  # Feedback depends on the verdict before it.
         self._outages_count_from = clock.monotonic() + FIRST_LOAD_SECONDS
         self.metrics = Metrics(self.cameras, self.store, self._outbox, self.reloader)
 
     @property
     def model(self) -> str | None:
         """The running model's fingerprint."""
-        return self._fleet.fingerprint
+        return self._cameras.fingerprint
 
     def cameras(self) -> dict[str, CameraView]:
         with self._lock:
-            now, fleet = self._clock.monotonic(), self._fleet
-            return {name: fleet.view(camera, now) for name, camera in fleet.cameras.items()}
+            now, cameras = self._clock.monotonic(), self._cameras
+            return {name: cameras.view(camera, now) for name, camera in cameras.by_name.items()}
 
     def camera(self, name: str) -> CameraView | None:
         with self._lock:
-            camera = self._fleet.cameras.get(name)
-            return self._fleet.view(camera, self._clock.monotonic()) if camera else None
+            camera = self._cameras.by_name.get(name)
+            return self._cameras.view(camera, self._clock.monotonic()) if camera else None
 
     def is_scoring(self) -> bool:
         with self._lock:
             now = self._clock.monotonic()
-            return any(camera.is_scored(now) for camera in self._fleet.cameras.values())
+            return any(camera.is_scored(now) for camera in self._cameras.by_name.values())
 
     def preview(self, name: str, large: bool = False) -> bytes | None:
         """The camera's picture just now, as JPEG."""
@@ -95,11 +96,18 @@ class Hub:
         if not ((camera := self.camera(name)) and camera.is_scored):
             return None
         id = str(uuid4())
-        self._recalls[id] = answered = threading.Event()
+        self._captures[id] = answered = threading.Event()
         self._command([messages.CaptureMissed(name, id)])
         answered.wait(ANSWER_SECONDS)
-        del self._recalls[id]
+        del self._captures[id]
         return id if answered.is_set() else None
+
+    def start(self) -> None:
+        """Give the pool the model and the cameras."""
+        with self._lock:
+            self._load_model(self.reloader.running.command())
+            for camera in self._cameras.by_name.values():
+                self._command(self._cameras.for_a_new_watcher(camera))
 
     def handle(self, message: messages.Message) -> None:
         """Raises InputError if the very first watcher refuses the model."""
@@ -107,7 +115,7 @@ class Hub:
             if isinstance(message, messages.CameraMessage):
                 self._hear_camera(message)
             else:
-                self._hear_watcher(message)
+                self._hear_pool(message)
 
     def reload(self, config: Config) -> None:
         with self._lock:
@@ -117,10 +125,10 @@ class Hub:
         """Call about once a second."""
         now, wall = self._clock.monotonic(), self._clock.time()
         with self._lock:
-            if commands := self._fleet.follow_schedules(now, wall):
+            if commands := self._cameras.tick(now, wall):
                 self._command(commands)
             if now >= self._outages_count_from:
-                self._fleet.outages.tick(self._fleet.cameras.values(), now, wall)
+                self._outages.tick(self._cameras.by_name.values(), now, wall)
             self._alerts.tick(self.config.cameras, now, wall)
             self.store.tidy(now, wall, self.config.cameras)
             if self.config.heartbeat and self.is_scoring():
@@ -129,7 +137,7 @@ class Hub:
     def close(self) -> None:
         """End the open alerts, and give the receivers a moment to hear of it."""
         with self._lock:
-            self._fleet.lose(self._clock.time(), STOPPED)
+            self._cameras.lose(self._clock.time(), STOPPED)
             self._alerts.end_all(self._clock.time(), STOPPED)
         self._outbox.close()
         self.store.close()
@@ -140,21 +148,21 @@ class Hub:
             return None
         if verdict is alert.verdict:
             return alert
-        lesson = self._lesson(alert, verdict)
+        feedback = self._feedback(alert, verdict)
         with self._lock:
             self._alerts.amend(id, verdict=verdict)
-            if lesson and (camera := self._fleet.cameras.get(alert.camera)):
-                camera.lessons.append(lesson)
-                self._command([lesson])
-                if camera.alert_id == id:
-                    self._fleet.end_anomaly(camera, self._clock.time(), "false alarm")
+            if feedback and (camera := self._cameras.by_name.get(alert.camera)):
+                camera.feedback[feedback.command_id] = feedback
+                self._command([feedback])
+                if verdict is Verdict.FALSE:
+                    self._alerts.end(id, self._clock.time(), "false alarm")
         if verdict:
             self.metrics.verdicts.labels(verdict).inc()
         self.store.feedback.keep_verdict(replace(alert, verdict=verdict))
         log.info("verdict %s: camera=%r id=%s", verdict or "withdrawn", alert.camera, id)
         return self.store.alerts.get(id) or alert
 
-    def _lesson(self, alert: Alert, verdict: Verdict | None) -> messages.FeedbackCommand | None:
+    def _feedback(self, alert: Alert, verdict: Verdict | None) -> messages.FeedbackCommand | None:
         """What the camera must learn or unlearn as its alert's verdict changes to this one."""
         if alert.kind is not Kind.ANOMALY:
             return None
@@ -165,54 +173,57 @@ class Hub:
         return messages.Retract(alert.camera, alert.id) if alert.verdict is Verdict.FALSE else None
 
     def _hear_camera(self, message: messages.CameraMessage) -> None:
-        self._fleet.handle(message, self._clock.monotonic(), self._clock.time())
+        self._cameras.handle(message, self._clock.monotonic(), self._clock.time())
         match message:
             case messages.Scored():
                 self.metrics.latency.observe(message.latency)
-            case messages.Health(_, Status.NO_WATCHER):
-                self._outages_count_from = -math.inf
-            case messages.SettingsKept() if self._fleet.keep(message):
+            case messages.AlertResumed() if commands := self._cameras.resume(message):
+                self._command(commands)
+            case messages.SettingsKept() if self._cameras.keep(message):
                 self.reloader.has_failed = True
             case messages.Preview():
                 self._previews.add(message)
-            case messages.MissedEvent() if answered := self._recalls.get(message.id):
+            case messages.MissedEvent() if answered := self._captures.get(message.id):
                 self.metrics.verdicts.labels("missed").inc()
                 answered.set()
 
-    def _hear_watcher(self, message: messages.Message) -> None:
+    def _hear_pool(self, message: messages.Message) -> None:
         match message:
-            case messages.Started():
-                log.info("loading the model; the first start on a machine downloads CLIP (600 MB)")
-                model = self.reloader.running.command(self.store.archive.running_model)
-                self._command([model, *self._fleet.for_a_new_watcher()])
-            case messages.Ready(level, fingerprint, device):
-                log.info("model ready: %s on %s, level %.3g", fingerprint, device, level)
-                self._fleet.model, self._outages_count_from = message, -math.inf
+            case messages.Unassigned(name) if moved := self._cameras.by_name.get(name):
+                self._command(self._cameras.hand_over(moved, self._clock.monotonic()))
+            case messages.Unplaced(name) if unplaced := self._cameras.by_name.get(name):
+                self._outages_count_from = -math.inf
+                unplaced.report(Status.NO_WATCHER)
+            case messages.Ready(threshold, fingerprint, device):
+                log.info("model ready: %s on %s, threshold %.3g", fingerprint, device, threshold)
+                self._cameras.model, self._outages_count_from = message, -math.inf
                 self.reloader.model_ready()
                 self.store.feedback.keep_model(self.reloader.running.content)
             case messages.Refused(reason, camera):
-                if camera is None and not self._fleet.model:
+                if camera is None and not self._cameras.model:
                     raise InputError(reason)
                 if camera is not None or not self.reloader.model_failed(reason):
                     log.error("%s", reason)
-            case messages.Lost(reason, str(watcher)):
+            case messages.Lost(reason, watcher) if watcher:
                 log.error("watcher %s %s", watcher, reason)
                 self.metrics.watcher_restarts.inc()
-            case messages.Lost(reason):
+            case messages.Lost(reason):  # No other watcher can resume its alerts.
                 log.error("the watcher %s; starting another", reason)
                 self.metrics.watcher_restarts.inc()
                 self._outages_count_from = -math.inf
-                self._fleet.lose(self._clock.time(), "watcher lost")
+                self._cameras.lose(self._clock.time(), WATCHER_LOST)
                 self.reloader.watcher_lost()
 
     def _load_model(self, command: messages.LoadModel) -> None:
         self._command([command])
 
     def _apply(self, config: Config) -> None:
+        for name in self.config.cameras.keys() - config.cameras.keys():
+            self._outages.end(name, self._clock.time(), REMOVED)
         self.config = config
         self._outbox.configure(config)
         self.store.evidence.limits = _limits(config)
-        if commands := self._fleet.configure(config, self._clock.time()):
+        if commands := self._cameras.configure(config, self._clock.time()):
             self._command(commands)
         self.tick()
 

@@ -73,7 +73,11 @@ class Metrics(Collector):
         yield from self._of_receivers()
         for name, text, value in (
             ("store_healthy", "0 while data_dir cannot be written.", self._store.is_healthy),
-            ("evidence_bytes", "The size of snapshots, clips and rows.", self._store.evidence.size),
+            (
+                "evidence_bytes",
+                "The size of snapshots, clips and features.",
+                self._store.evidence.size,
+            ),
             (
                 "config_last_reload_successful",
                 "0 after a reload was refused.",

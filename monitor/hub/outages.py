@@ -1,4 +1,4 @@
-"""Raises an `offline` alert for a camera that stays blind. It is handed the time."""
+"""Raises an `offline` alert for a camera that stays offline. It is handed the time."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -18,8 +18,7 @@ BACK, SOME_BACK = "camera back", "some cameras back"
 @dataclass
 class _Outage:
     since: float
-    last_blind: float
-    alert: str | None = None
+    last_offline: float
     summary: str | None = None
 
 
@@ -31,17 +30,17 @@ class Outages:
         self._thinned_at: dict[str, float] = {}  # by summary: when a camera last left it
 
     def tick(self, cameras: Iterable[CameraState], now: float, wall: float) -> None:
-        """Blind means not scored, whatever the status says."""
+        """Offline means not scored, whatever the status says."""
         self._discount_pause(now)
         overdue, nearly = [], []
         for camera in cameras:
             grace, outage = camera.config.offline_after, self._outages.get(camera.name)
             if camera.is_scored(now):
-                if outage and now - outage.last_blind >= min(STEADY_SECONDS, grace):
+                if outage and now - outage.last_offline >= min(STEADY_SECONDS, grace):
                     self.end(camera.name, wall, BACK)
                 continue
             outage = outage or self._outages.setdefault(camera.name, _Outage(now, now))
-            outage.last_blind = now
+            outage.last_offline = now
             if outage.summary and now - self._thinned_at.get(outage.summary, now) >= grace:
                 self._break_up(outage.summary, wall)
             if self._is_untold(outage, camera):
@@ -54,15 +53,15 @@ class Outages:
 
     def end(self, camera: str, wall: float, reason: str) -> None:
         """A summary ends with the last of its cameras."""
-        if (outage := self._outages.pop(camera, None)) and outage.alert:
-            self._alerts.end(outage.alert, wall, reason)
+        if outage := self._outages.pop(camera, None):
+            self._alerts.end_of(camera, Kind.OFFLINE, wall, reason)
             if summary := outage.summary:
                 self._thinned_at[summary] = self._ticked_at
                 if all(other.summary != summary for other in self._outages.values()):
                     self._break_up(summary, wall, reason)
 
     def _break_up(self, summary: str, wall: float, reason: str = SOME_BACK) -> None:
-        """Those that stay blind are told of anew, or one dead camera would hide in it for ever."""
+        """Those still offline get new alerts, or one dead camera would hide in it for ever."""
         del self._thinned_at[summary]
         self._alerts.end(summary, wall, reason)
         for outage in self._outages.values():
@@ -76,8 +75,11 @@ class Outages:
                 outage.since += pause
         self._ticked_at = now
 
+    def _alert(self, camera: CameraState) -> Alert | None:
+        return next((held.alert for held in self._alerts.of(camera.name, Kind.OFFLINE)), None)
+
     def _is_untold(self, outage: _Outage, camera: CameraState) -> bool:
-        alert = self._alerts.get(outage.alert)
+        alert = self._alert(camera)
         if alert and alert.muted is Muted.SUMMARY:
             return outage.summary is None
         return alert is None or (alert.muted is Muted.TRIAL and not camera.config.trial)
@@ -103,8 +105,7 @@ class Outages:
         outage, status = self._outages[camera.name], camera.status
         text = ": ".join(filter(None, [_cause(status), status.advice]))
         start = wall - (now - outage.since)
-        alert = self._alerts.get(outage.alert) or Alert(camera.name, Kind.OFFLINE, start, text)
-        outage.alert = alert.id
+        alert = self._alert(camera) or Alert(camera.name, Kind.OFFLINE, start, text)
         self._alerts.open(replace(alert, muted=muted), now, camera.config.max_alerts_per_hour)
 
 

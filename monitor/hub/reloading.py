@@ -2,15 +2,44 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
 
 from monitor.config import Config
-from monitor.hub.models import ModelFile
 from monitor.messages import LoadModel
 from prodisc.errors import InputError
 
 log = logging.getLogger(__name__)
 
-FIXED_KEYS = ("listen", "console", "data_dir", "gpus")
+FIXED_KEYS = ("listen", "console", "data_dir", "gpus", "watchers")
+MAX_MODEL_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """Two are equal if a watcher would score the same with them, whatever their names."""
+
+    content: bytes = field(repr=False)
+    device: str
+    clip_weights: Path | None
+    path: Path | None = field(compare=False)
+
+    @classmethod
+    def read(cls, config: Config) -> "ModelFile":
+        return cls(_content(config.model), config.device, config.clip_weights, config.model)
+
+    def command(self) -> LoadModel:
+        return LoadModel(self.path, self.device, self.clip_weights, self.content)
+
+
+def _content(path: Path | None) -> bytes:
+    try:
+        if path and path.stat().st_size > MAX_MODEL_BYTES:
+            raise InputError(f"{path}: larger than a model can be ({MAX_MODEL_BYTES >> 20} MB)")
+        return (path or files("prodisc") / "starter.safetensors").read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
 
 
 class Reloader:
@@ -71,7 +100,7 @@ class Reloader:
             self._finish(config, model)
         else:
             self._loading = config, model
-            self._load(LoadModel(model.path, model.device, model.clip_weights, model.content))
+            self._load(model.command())
 
     def _finish(self, config: Config, model: ModelFile) -> None:
         self.running, self.has_failed = model, False

@@ -1,1 +1,1 @@
-"""Many watchers behind one hub. Only `actor` and `ray_nodes` import Ray."""
+"""Runs the watchers, as local processes or Ray actors, and shares the cameras among them."""

@@ -15,8 +15,8 @@ SETTLE_SECONDS = 300.0  # A camera is moved for load at most this often: each mo
 
 
 @dataclass(eq=False)
-class Job:
-    """One camera's work."""
+class Demand:
+    """What one camera needs of a watcher."""
 
     camera: str
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -28,69 +28,77 @@ class Job:
 
 @dataclass(eq=False)
 class Slot:
-    """One watcher's capacity, and its jobs."""
+    """One watcher's capacity, and the demands of its cameras."""
 
     name: str
     cores: float
     labels: Mapping[str, str] | None = None  # With none it is no node, and takes any camera.
-    jobs: dict[str, Job] = field(default_factory=dict)
+    demands: dict[str, Demand] = field(default_factory=dict)
     load: float = 0.0  # as last measured; 1 is all that it can do
     full_reports: int = 0
 
-    def fits(self, job: Job) -> bool:
-        return self.labels is None or job.labels.items() <= self.labels.items()
+    def fits(self, demand: Demand) -> bool:
+        return self.labels is None or demand.labels.items() <= self.labels.items()
 
     def measure(self, busy_cores: float) -> None:
         """Dropped segments show what CPU time cannot: a full GPU, or a machine with other work."""
-        active = [job for job in self.jobs.values() if job.scored or job.dropped]
-        scored, dropped = sum(job.scored for job in active), sum(job.dropped for job in active)
+        active = [demand for demand in self.demands.values() if demand.scored or demand.dropped]
+        scored, dropped = (
+            sum(demand.scored for demand in active),
+            sum(demand.dropped for demand in active),
+        )
         self.load = busy_cores / self.cores
         if dropped > TOLERATED_DROPS * scored:
             self.load = (scored + dropped) / max(scored, len(active))
         self.full_reports = self.full_reports + 1 if self.load > FULL else 0
-        for job in active:
-            job.cost = self.load * self.cores / len(active)
-            job.scored = job.dropped = 0
+        for demand in active:
+            demand.cost = self.load * self.cores / len(active)
+            demand.scored = demand.dropped = 0
 
 
-class Plan:
-    """The seats' expected loads, as jobs are handed out. It changes no seat itself."""
+class PlacementPlan:
+    """The slots' expected loads, as demands are handed out. It changes no slot itself."""
 
-    def __init__(self, seats: Collection[Slot]) -> None:
-        costs = [job.cost for seat in seats for job in seat.jobs.values() if job.cost]
-        self._usual_cost = fmean(costs) if costs else FIRST_COST
+    def __init__(self, slots: Collection[Slot]) -> None:
+        costs = [demand.cost for slot in slots for demand in slot.demands.values() if demand.cost]
+        self._mean_cost = fmean(costs) if costs else FIRST_COST
         self._loads = {
-            seat: sum(self._share(job, seat) for job in seat.jobs.values()) for seat in seats
+            slot: sum(self._share(demand, slot) for demand in slot.demands.values())
+            for slot in slots
         }
 
-    def place(self, jobs: Collection[Job]) -> Iterator[tuple[Job, Slot]]:
-        """Each job that fits somewhere. An overloaded watcher sees more than none."""
-        for job in sorted(jobs, key=lambda job: (-len(job.labels), -(job.cost or 0))):
-            if seat := self._best_seat(job):
-                self._loads[seat] += self._share(job, seat)
-                yield job, seat
+    def place(self, demands: Collection[Demand]) -> Iterator[tuple[Demand, Slot]]:
+        """Each demand that fits somewhere. An overloaded watcher sees more than none."""
+        for demand in sorted(
+            demands, key=lambda demand: (-len(demand.labels), -(demand.cost or 0))
+        ):
+            if slot := self._best_slot(demand):
+                self._loads[slot] += self._share(demand, slot)
+                yield demand, slot
 
-    def relieve(self, giver: Slot, jobs: Collection[Job], now: float) -> Iterator[tuple[Job, Slot]]:
-        """As few of these jobs as make a full seat comfortable, or as near it as others allow."""
+    def relieve(
+        self, giver: Slot, demands: Collection[Demand], now: float
+    ) -> Iterator[tuple[Demand, Slot]]:
+        """The fewest moves that make a full slot comfortable, or as near it as others allow."""
         if giver.full_reports < FULL_REPORTS:
             return
         left = giver.load
-        for job in jobs:
+        for demand in demands:
             if left <= COMFORTABLE:
                 return
-            if not job.cost or now - job.moved_at < SETTLE_SECONDS:
+            if not demand.cost or now - demand.moved_at < SETTLE_SECONDS:
                 continue
-            taker, after = self._best_seat(job, giver), left - self._share(job, giver)
-            if taker and self._load_with(job, taker) <= max(COMFORTABLE, WORTHWHILE * after):
-                left, self._loads[taker] = after, self._load_with(job, taker)
-                yield job, taker
+            taker, after = self._best_slot(demand, giver), left - self._share(demand, giver)
+            if taker and self._load_with(demand, taker) <= max(COMFORTABLE, WORTHWHILE * after):
+                left, self._loads[taker] = after, self._load_with(demand, taker)
+                yield demand, taker
 
-    def _best_seat(self, job: Job, but: Slot | None = None) -> Slot | None:
-        seats = (seat for seat in self._loads if seat is not but and seat.fits(job))
-        return min(seats, key=lambda seat: self._load_with(job, seat), default=None)
+    def _best_slot(self, demand: Demand, but: Slot | None = None) -> Slot | None:
+        slots = (slot for slot in self._loads if slot is not but and slot.fits(demand))
+        return min(slots, key=lambda slot: self._load_with(demand, slot), default=None)
 
-    def _load_with(self, job: Job, seat: Slot) -> float:
-        return self._loads[seat] + self._share(job, seat)
+    def _load_with(self, demand: Demand, slot: Slot) -> float:
+        return self._loads[slot] + self._share(demand, slot)
 
-    def _share(self, job: Job, seat: Slot) -> float:
-        return (job.cost or self._usual_cost) / seat.cores
+    def _share(self, demand: Demand, slot: Slot) -> float:
+        return (demand.cost or self._mean_cost) / slot.cores

@@ -1,4 +1,4 @@
-"""Joins a Ray cluster, and lists the places that its nodes have for watchers."""
+"""Joins a Ray cluster, and lists the watchers that its nodes can run."""
 
 import logging
 import os
@@ -17,8 +17,8 @@ import ray
 from ray.exceptions import AuthenticationError, RayError
 
 from monitor.config.values import Listen
-from monitor.pool.actor import ActorLink
-from monitor.pool.pool import Place
+from monitor.pool.pool import WatcherSpec
+from monitor.pool.ray_actor import ActorLink
 from prodisc.errors import InputError
 
 CONNECT_SECONDS = 3.0
@@ -31,19 +31,19 @@ class RayNodes:
 
     def __init__(self, head: Listen) -> None:
         self._head = head
-        self._places: list[Place] = []
+        self._specs: list[WatcherSpec] = []
         self._complaint = ""
 
-    def __call__(self) -> list[Place]:
+    def __call__(self) -> list[WatcherSpec]:
         try:
             if not ray.is_initialized():
                 self._connect()
             nodes = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
-            self._places = [place for node in nodes for place in _places(node)]
-            self._complain("" if self._places else "has no node with a CPU for a watcher")
+            self._specs = [spec for node in nodes for spec in _specs(node)]
+            self._complain("" if self._specs else "has no node with a CPU for a watcher")
         except (OSError, RayError) as error:
             self._complain(f"does not answer ({error}); trying again")
-        return self._places
+        return self._specs
 
     def _connect(self) -> None:
         # Ray would try in silence for minutes.
@@ -67,11 +67,11 @@ class RayNodes:
         self._complaint = complaint
 
 
-def _places(node: dict[str, Any]) -> Iterator[Place]:
+def _specs(node: dict[str, Any]) -> Iterator[WatcherSpec]:
     """One for each GPU, or else one for the whole node. A node with no CPUs has none."""
     cpus, gpus = (int(node["Resources"].get(kind, 0)) for kind in ("CPU", "GPU"))
     count = min(cpus, gpus or 1)
     for number in range(count):
         name = f"{node['NodeManagerAddress']}/{node['NodeID'][:6]}" + (f"/{number}" if gpus else "")
         spawn = partial(ActorLink, node["NodeID"], cpus // count, min(gpus, 1))
-        yield Place(name, cpus // count, node["Labels"], spawn)
+        yield WatcherSpec(name, cpus // count, node["Labels"], spawn)

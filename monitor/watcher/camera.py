@@ -1,4 +1,4 @@
-"""One camera as its watcher holds it: worker, encoder's memory, judge and recorder."""
+"""One camera as its watcher holds it: its source, KV cache, alert tracker and recorder."""
 
 import math
 import time
@@ -35,56 +35,58 @@ class CameraFaultError(Exception):
 
 
 @dataclass(frozen=True)
-class Detector:
+class LoadedModel:
     model: Model
-    maker: FeatureExtractor
+    extractor: FeatureExtractor
     weights: Path | None
 
-    def scorer(self, settings: CameraSettings, learnt: bytes | None) -> Scorer:
-        return Scorer(self.model, settings, learnt, self.weights)
+    def scorer(self, settings: CameraSettings, baseline: bytes | None) -> Scorer:
+        return Scorer(self.model, settings, baseline, self.weights)
 
 
-class Camera:
+class WatchedCamera:
     def __init__(
         self,
         added: messages.AddCamera,
-        detector: Detector,
-        backlog: Scheduler["Camera", QueuedSegment],
+        loaded: LoadedModel,
+        scheduler: Scheduler["WatchedCamera", QueuedSegment],
         logins: LockoutGuard,
         send: messages.Send,
     ) -> None:
         self.name, self.settings = added.camera, added.settings
         self.status: Status | None = None
-        self.memory = detector.maker.encoder.new_cache()
-        self._detector, self._backlog, self._send = detector, backlog, send
+        self.cache = loaded.extractor.encoder.new_cache()
+        self._loaded, self._scheduler, self._send = loaded, scheduler, send
         self._quarantined_for = added.quarantined_for
         self._unscorable = 0
-        source, scorer = added.source, detector.scorer(added.settings, added.learnt)
-        self._feed = FileSource(source) if isinstance(source, Path) else RtspSource(source, logins)
-        self._worker = CameraWorker(self._feed, added.settings.ignore, self._submit)
-        self._recorder = ClipWriter(self.name, self._feed.packet_buffer, send)
-        self.judge = AlertTracker(self.name, scorer, detector.model.spec, self._recorder, send)
+        source, scorer = added.source, loaded.scorer(added.settings, added.baseline)
+        self._source = (
+            FileSource(source) if isinstance(source, Path) else RtspSource(source, logins)
+        )
+        self._worker = CameraWorker(self._source, added.settings.ignore, self._submit)
+        self._recorder = ClipWriter(self.name, self._source.packet_buffer, send)
+        self.tracker = AlertTracker(added, scorer, loaded.model.spec, self._recorder, send)
 
     def start(self) -> None:
         self._worker.start(THREAD_PREFIX + self.name, self._quarantined_for)
 
     def stop(self, reason: str) -> None:
         self._worker.stop()
-        self._backlog.discard(self)
-        self.judge.interrupt(reason)
+        self._scheduler.discard(self)
+        self.tracker.interrupt(reason)
         self._recorder.send_due(math.inf)
-        self.hand_over_learnt()
+        self.send_baseline()
 
-    def score(self, cut: QueuedSegment, row: Floats) -> None:
+    def score(self, queued: QueuedSegment, row: Floats) -> None:
         """A row that is not a number gives no score, so it can never read as calm."""
         try:
-            self.judge.step(cut, row)
+            self.tracker.step(queued, row)
             self._unscorable = 0
         except InputError as error:
             if not self._unscorable:
                 self._send(messages.Refused(f"camera {self.name}: not scored: {error}", self.name))
             self._unscorable += 1
-            self.memory = self._detector.maker.encoder.new_cache()  # It may hold the NaN.
+            self.cache = self._loaded.extractor.encoder.new_cache()  # It may hold the NaN.
             if self._unscorable >= MAX_UNSCORABLE_IN_A_ROW:
                 raise CameraFaultError(self.name, "its scores are still not numbers") from None
 
@@ -94,17 +96,17 @@ class Camera:
             raise CameraFaultError(self.name, "its reader or decoder has hung")
 
     def report_losses(self, while_loading: bool) -> None:
-        if losses := self._feed.losses.collect():
+        if losses := self._source.losses.collect():
             self._send(messages.Losses(self.name, while_loading=while_loading, **losses))
 
     def report(self, now: float) -> None:
         """Send a change of status, and the clips that are due."""
-        status = self._feed.health.status(now)
+        status = self._source.health.status(now)
         if status is not self.status:
             if self.status is Status.WATCHING:
-                self.judge.interrupt("camera lost")
+                self.tracker.interrupt("camera lost")
             self.status = status
-            if status is Status.UNREADABLE and (flaw := self._feed.flaw):
+            if status is Status.UNREADABLE and (flaw := self._source.flaw):
                 self._send(messages.Refused(f"camera {self.name}: {flaw}", self.name))
             self._send(messages.Health(self.name, status))
         self._recorder.send_due(now)
@@ -113,26 +115,30 @@ class Camera:
         match command:
             case messages.ChangeSettings(_, settings):
                 self._change_settings(settings)
-            case messages.FalseAlarm(_, alert_id, rows):
-                self.judge.dismiss(alert_id, rows)
-                self.hand_over_learnt()
+            case messages.FalseAlarm(_, alert_id, features):
+                self.tracker.dismiss(alert_id, features)
+                self.send_baseline(command.command_id)
             case messages.Retract(_, alert_id):
-                self.judge.scorer.retract(alert_id)
-                self.hand_over_learnt()
+                self.tracker.scorer.retract(alert_id)
+                self.send_baseline(command.command_id)
+            case messages.ForgetAlert(_, alert_id):
+                self.tracker.forget(alert_id, "watcher lost")
             case messages.TakePreview(_, width):
                 self._preview(width)
-            case messages.CaptureMissed(_, recall_id):
-                self._recall(recall_id)
+            case messages.CaptureMissed(_, event_id):
+                self._capture_missed(event_id)
 
-    def change_model(self, detector: Detector, scorer: Scorer) -> None:
-        self.judge.change_model(scorer, detector.model.spec)
-        self._detector, self.memory = detector, detector.maker.encoder.new_cache()
+    def change_model(self, loaded: LoadedModel, scorer: Scorer) -> None:
+        self.tracker.change_model(scorer, loaded.model.spec)
+        self._loaded, self.cache = loaded, loaded.extractor.encoder.new_cache()
 
-    def hand_over_learnt(self) -> None:
-        self._send(messages.BaselineUpdate(self.name, self.judge.scorer.saved_baseline()))
+    def send_baseline(self, acknowledges: str | None = None) -> None:
+        self._send(
+            messages.BaselineUpdate(self.name, self.tracker.scorer.saved_baseline(), acknowledges)
+        )
 
     def _change_settings(self, settings: CameraSettings) -> None:
-        self.judge.scorer.apply(settings)
+        self.tracker.scorer.apply(settings)
         if settings.ignore != self.settings.ignore:
             self._worker.mask(settings.ignore)
         self.settings = settings
@@ -143,12 +149,14 @@ class Camera:
             picture = jpeg(latest.frame, width)
             self._send(messages.Preview(self.name, unix_time(latest.received), picture))
 
-    def _recall(self, recall_id: str) -> None:
+    def _capture_missed(self, event_id: str) -> None:
         latest, now = self._worker.latest, time.monotonic()
         is_recent = latest is not None and now - latest.received <= RECALL_SECONDS
-        self.judge.recall(recall_id, jpeg(latest.frame) if latest and is_recent else None)
+        self.tracker.capture_missed(event_id, jpeg(latest.frame) if latest and is_recent else None)
         if latest:
-            self._recorder.recall(recall_id, now, latest.frame)
+            self._recorder.recall(event_id, now, latest.frame)
 
-    def _submit(self, cut: QueuedSegment) -> bool:
-        return not self._feed.stopping.is_set() and self._backlog.put(self, cut, cut.is_lively)
+    def _submit(self, queued: QueuedSegment) -> bool:
+        return not self._source.stopping.is_set() and self._scheduler.put(
+            self, queued, queued.is_lively
+        )

@@ -1,7 +1,9 @@
 """Owns some cameras, one device and their state. It knows nothing of processes or transport."""
 
+import os
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 import cv2
 import torch
@@ -11,7 +13,7 @@ from monitor.health import Status
 from monitor.ingest.reconnect_loop import QueuedSegment
 from monitor.ingest.rtsp_lockout import LockoutGuard
 from monitor.ingest.rtsp_source import configure_opencv
-from monitor.watcher.camera import Camera, Detector
+from monitor.watcher.camera import LoadedModel, WatchedCamera
 from monitor.watcher.scheduler import Scheduler
 from prodisc.detector.model import Model
 from prodisc.encoder.extractor import FeatureExtractor
@@ -20,6 +22,7 @@ from prodisc.errors import InputError
 BATCH_SEGMENTS = 32
 REPORT_SECONDS = 0.25
 SAVE_SECONDS = 60.0
+LOAD_SECONDS = 10.0
 # How long the hub should wait for a word: from a batch, new phrases, and a first download.
 SCORING_PATIENCE = 30.0
 COMMAND_PATIENCE = 120.0
@@ -40,36 +43,38 @@ class Watcher:
         torch.set_num_threads(1)
         self.is_running = True
         self._send = send
-        self._detector: Detector | None = None
-        self._cameras: dict[str, Camera] = {}
-        self._unstarted: list[Camera] = []
-        self._backlog: Scheduler[Camera, QueuedSegment] = Scheduler()
+        self._loaded: LoadedModel | None = None
+        self._cameras: dict[str, WatchedCamera] = {}
+        self._unstarted: list[WatchedCamera] = []
+        self._scheduler: Scheduler[WatchedCamera, QueuedSegment] = Scheduler()
         self._logins = LockoutGuard()
         self._reported_at = self._saved_at = self._catching_up_until = time.monotonic()
+        self._load_sample = time.monotonic(), time.process_time()
 
     def obey(self, commands: Sequence[messages.Command]) -> None:
         """New cameras start after the last command, so that none queues up behind a slow one."""
-        before, began = self._detector, time.monotonic()
+        before, began = self._loaded, time.monotonic()
         for command in commands:
             try:
                 self._obey(command)
             except InputError as error:
                 self._refuse(command, error)
-                if self._detector is None:
+                if self._loaded is None:
                     self.is_running = False
                     return
-        if self._detector and self._detector is not before:
-            model, encoder = self._detector.model, self._detector.maker.encoder
+        if self._loaded and self._loaded is not before:
+            model, encoder = self._loaded.model, self._loaded.extractor.encoder
             device = f"{encoder.device} ({encoder.precision})"
             self._send(messages.Ready(model.threshold, model.fingerprint, device))
         while self._unstarted:
             self._unstarted.pop(0).start()
         if time.monotonic() - began >= _SLOW_COMMAND_SECONDS:
             self._catching_up_until = time.monotonic() + _CATCH_UP_SECONDS
+            self._load_sample = time.monotonic(), time.process_time()  # That was no camera's work.
 
     def step(self) -> None:
         """Score one batch, waiting briefly for it, and report on the cameras."""
-        batch = self._backlog.take(BATCH_SEGMENTS, REPORT_SECONDS)
+        batch = self._scheduler.take(BATCH_SEGMENTS, REPORT_SECONDS)
         now = time.monotonic()
         if now - self._reported_at >= REPORT_SECONDS:
             self._report(now)
@@ -79,10 +84,12 @@ class Watcher:
         batch = [
             each for each in batch if each[0].status is Status.WATCHING and self._holds(each[0])
         ]
-        if batch and self._detector:
-            rows = self._detector.maker.extract([(each.memory, cut.segment) for each, cut in batch])
-            for (camera, cut), row in zip(batch, rows, strict=True):
-                camera.score(cut, row)
+        if batch and self._loaded:
+            features = self._loaded.extractor.extract(
+                [(each.cache, queued.segment) for each, queued in batch]
+            )
+            for (camera, queued), row in zip(batch, features, strict=True):
+                camera.score(queued, row)
 
     def _refuse(self, command: messages.Command, error: InputError) -> None:
         if isinstance(command, messages.AddCamera | messages.ChangeSettings):
@@ -92,7 +99,7 @@ class Watcher:
         about = "" if camera is None else f"camera {camera}: "
         self._send(messages.Refused(f"{about}{error}", camera))
 
-    def _holds(self, camera: Camera) -> bool:
+    def _holds(self, camera: WatchedCamera) -> bool:
         return self._cameras.get(camera.name) is camera
 
     def _report(self, now: float) -> None:
@@ -102,13 +109,21 @@ class Watcher:
             camera.check(elapsed)
             camera.report_losses(while_loading=now < self._catching_up_until)
             camera.report(now)
-        self._hand_over_logins()
+        self._send_logins()
+        self._send_load(now)
         if now - self._saved_at >= SAVE_SECONDS:
             self._saved_at = now
             for camera in self._cameras.values():
-                camera.hand_over_learnt()
+                camera.send_baseline()
 
-    def _hand_over_logins(self) -> None:
+    def _send_load(self, now: float) -> None:
+        then, cpu_then = self._load_sample
+        if now - then >= LOAD_SECONDS:
+            self._load_sample = now, (cpu := time.process_time())
+            alerting = (name for name, each in self._cameras.items() if each.tracker.is_alerting)
+            self._send(messages.Load((cpu - cpu_then) / (now - then), frozenset(alerting)))
+
+    def _send_logins(self) -> None:
         if self._logins.has_news:
             self._send(messages.RefusedLogins(self._logins.save(time.monotonic(), time.time())))
 
@@ -118,10 +133,10 @@ class Watcher:
                 self._load_model(command)
             case messages.RefusedLogins(data):
                 self._logins.restore(data, time.monotonic(), time.time())
-            case messages.AddCamera() if self._detector:
-                self._add(command, self._detector)
+            case messages.AddCamera() if self._loaded:
+                self._add(command, self._loaded)
             case messages.Stop():
-                self._hand_over_logins()
+                self._send_logins()
                 for name in list(self._cameras):
                     self._cameras.pop(name).stop("monitor stopped")
                 self.is_running = False
@@ -137,21 +152,36 @@ class Watcher:
     def _load_model(self, command: messages.LoadModel) -> None:
         """All that can fail comes first, so that a bad model leaves the old one running."""
         self._send(messages.WatcherHeartbeat(MODEL_PATIENCE))
-        model = Model.load(command.path)
-        maker = FeatureExtractor(model.spec, command.device, command.clip_weights)
-        detector = Detector(model, maker, command.clip_weights)
+        model = _read_model(command)
+        extractor = FeatureExtractor(model.spec, command.device, command.clip_weights)
+        loaded = LoadedModel(model, extractor, command.clip_weights)
         scorers = [
-            detector.scorer(camera.settings, camera.judge.scorer.saved_baseline())
+            loaded.scorer(camera.settings, camera.tracker.scorer.saved_baseline())
             for camera in self._cameras.values()
         ]
-        self._detector = detector
+        self._loaded = loaded
         for camera, scorer in zip(self._cameras.values(), scorers, strict=True):
-            camera.change_model(detector, scorer)
+            camera.change_model(loaded, scorer)
 
-    def _add(self, command: messages.AddCamera, detector: Detector) -> None:
+    def _add(self, command: messages.AddCamera, loaded: LoadedModel) -> None:
         self._send(messages.WatcherHeartbeat(COMMAND_PATIENCE))
-        camera = Camera(command, detector, self._backlog, self._logins, self._send)
+        camera = WatchedCamera(command, loaded, self._scheduler, self._logins, self._send)
         if replaced := self._cameras.get(camera.name):
             replaced.stop("camera changed")
         self._cameras[camera.name] = camera
         self._unstarted.append(camera)
+
+
+def _read_model(command: messages.LoadModel) -> Model:
+    """The hub's file may have changed or be on another machine, and this disk may be full."""
+    if not command.content:
+        return Model.load(command.path)
+    with os.fdopen(os.memfd_create("model"), "wb") as copy:
+        copy.write(command.content)
+        copy.flush()
+        path = f"/proc/self/fd/{copy.fileno()}"
+        try:
+            return Model.load(Path(path))
+        except InputError as error:
+            name = str(command.path or "the starter model")
+            raise InputError(str(error).replace(path, name)) from None

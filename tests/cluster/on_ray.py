@@ -143,7 +143,7 @@ def site(data):
         print(f"\nThe hub's log:\n{site.hub.log}")
 
 
-def test_a_hub_waits_for_the_head_and_says_that_it_is_blind(site):
+def test_a_hub_waits_for_the_head_and_says_that_it_is_offline(site):
     site.hub.wait_for_log(f"Ray at {HEAD} does not answer")
     site.head = site.keep(Head(site.folder))
     [offline] = site.wait_until_told("far", 1, "offline")
@@ -169,8 +169,8 @@ def test_a_wrong_token_is_one_clear_error(site, tmp_path):
 
 
 def test_a_dead_nodes_cameras_are_back_in_time_and_an_open_alert_stays_one(site):
-    learnt = site.folder / "hub/prodisc-data/learnt"
-    wait_for(lambda: len(list(learnt.glob("*"))) >= len(NORTH), "the first calibrations")
+    baselines = site.folder / "hub/prodisc-data/learnt"
+    wait_for(lambda: len(list(baselines.glob("*"))) >= len(NORTH), "the first calibrations")
     assert site.hub.machines() == dict.fromkeys(NORTH, site.first.ip), "moved with no need"
     site.play("riot", "calm" + " panic" * 9 + " calm" * 40)
     site.wait_until_told("riot", 1)
@@ -181,7 +181,7 @@ def test_a_dead_nodes_cameras_are_back_in_time_and_an_open_alert_stays_one(site)
     assert gap < BACK_WITHIN
     site.hub.wait_for_scores("riot", 8)
     metrics = site.hub.metrics()
-    # Without what it had learnt, the new watcher would take the panic for this camera's normal.
+    # Without its baseline, the new watcher would take the panic for this camera's normal.
     assert metrics["prodisc_anomaly_score", "riot"] >= metrics["prodisc_alert_threshold", "riot"]
     assert metrics["prodisc_alert_active", "riot"]
 
@@ -219,7 +219,7 @@ def test_a_reload_reaches_every_node_or_none_and_moves_no_camera(site):
     readies, moves = site.hub.log.count("is ready on"), site.hub.log.count(" takes ")
     site.reload(model=None, threshold=0.99)
     site.hub.wait_for_log("is ready on", readies + 2)
-    site.hub.wait_for_metric("alert_threshold", "far", test=lambda level: level == 0.99)
+    site.hub.wait_for_metric("alert_threshold", "far", test=lambda value: value == 0.99)
     site.hub.wait_for_scores("riot", 4)
     assert (site.hub.machines(), site.hub.log.count(" takes ")) == (before, moves)
 

@@ -7,9 +7,8 @@ from monitor import messages
 from monitor.config import load_config
 from monitor.health import Status
 from monitor.hub.hub import Hub
-from monitor.pool.members import Member
 from monitor.pool.placement import Slot
-from monitor.pool.router import Router
+from monitor.pool.router import Router, WatcherHandle
 from monitor.store import Kind
 from tests.hub.driving import FRIDAY, JPEG, Clock, rows
 from tests.service.rig import write_config
@@ -20,20 +19,28 @@ class Watcher:
 
     def __init__(self, site, name, cores, labels):
         self.site, self.cameras, self.heard = site, {}, []
+        self.handed, self.alerting = {}, set()  # ids handed over, by camera; cameras with an alert
         self.model, self.bad_models, self.is_slow = None, {b"bad"}, False
-        self.member = Member(Slot(name, cores, labels), self._obey)
+        self.handle = WatcherHandle(Slot(name, cores, labels), self._obey)
 
     def say(self, message):
-        self.site.mail.append(lambda: self.site.router.hear(self.member, message))
+        self.site.mail.append(lambda: self.site.router.hear(self.handle, message))
 
     def open(self, camera):
+        """It sees an event. Returns the alert's id."""
         id, at = str(uuid4()), self.site.clock.wall
-        self.say(messages.AlertOpened(camera, id, at, 0.9, 0.7, "a fire", None, JPEG, rows(at)))
+        self.alerting.add(camera)
+        if self.handed.get(camera):
+            self.say(messages.AlertResumed(camera, id := self.handed[camera].pop()))
+        else:
+            self.say(messages.AlertOpened(camera, id, at, 0.9, 0.7, "a fire", None, JPEG, rows(at)))
         self.site.settle()
         return id
 
     def end(self, camera, id):
-        self.say(messages.AlertEnded(camera, id, self.site.clock.wall, "calm", rows(0, 12)))
+        self.alerting.discard(camera)
+        self.handed[camera].clear()
+        self.say(messages.AlertEnded(camera, id, self.site.clock.wall, "calm", None))
         self.site.settle()
 
     def die(self):
@@ -44,14 +51,14 @@ class Watcher:
     def score(self, with_load):
         """For one second, as far as its cores go."""
         needed = self.site.cost * len(self.cameras)
-        is_short = needed > self.member.seat.cores
+        is_short = needed > self.handle.slot.cores
         for name in self.cameras:
-            self.say(messages.Scored(name, self.site.scores.get(name, 0.01), 0.1))
+            self.say(messages.Scored(name, 0.01, 0.1))
             if is_short and with_load:
-                dropped = round(10 * (needed / self.member.seat.cores - 1))
+                dropped = round(10 * (needed / self.handle.slot.cores - 1))
                 self.say(messages.Losses(name, dropped_segments=dropped))
         if with_load:
-            self.say(messages.Load(min(needed, self.member.seat.cores)))
+            self.say(messages.Load(min(needed, self.handle.slot.cores), frozenset(self.alerting)))
 
     def _obey(self, commands):
         self.heard += commands
@@ -65,9 +72,11 @@ class Watcher:
                     self.model = content
                     self.say(messages.Ready(0.7, str(len(content)), "cpu"))
                 case messages.AddCamera(name):
-                    self.cameras[name] = command
+                    self.cameras[name], self.handed[name] = command, list(command.open_alerts)
                     self.site.connections.append(name)
                     self.say(messages.Health(name, Status.WATCHING))
+                case messages.FalseAlarm(name, id) | messages.ForgetAlert(name, id):
+                    self.handed[name] = [each for each in self.handed[name] if each != id]
                 case messages.DropCamera(name):
                     del self.cameras[name]
 
@@ -76,10 +85,10 @@ class Site:
     def __init__(self, folder, **config):
         self.folder, self._keys, self.clock = folder, config, Clock(FRIDAY)
         self.mail, self.watchers, self.connections = deque(), {}, []
-        self.cost, self.scores = 0.05, {}
-        self.router = Router(self._to_hub, self.clock)
+        self.cost = 0.05
+        self.router = Router(self._to_hub, self.clock.monotonic)
         self.hub = Hub(self._config(), self.router.command, self.clock)
-        self.hub.handle(messages.Started())
+        self.hub.start()
 
     def __enter__(self):
         return self
@@ -89,7 +98,7 @@ class Site:
 
     def join(self, name, cores=1, **labels):
         watcher = self.watchers[name] = Watcher(self, name, cores, labels)
-        self.router.members[name] = watcher.member
+        self.router.watchers[name] = watcher.handle
         watcher.say(messages.Started())
         return watcher
 

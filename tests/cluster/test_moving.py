@@ -19,8 +19,8 @@ def site(tmp_path):
         yield site
 
 
-def lose_during_an_alert(site, score=0.9):
-    id, site.scores["gate"] = site.old.open("gate"), score
+def lose_during_an_alert(site):
+    id = site.old.open("gate")
     site.old.die()
     site.wait(2)
     return id
@@ -30,7 +30,7 @@ def fates(site):
     return [(alert.id, alert.reason) for alert in site.alerts()]
 
 
-def test_a_camera_moves_with_its_latest_learning_and_settings(site):
+def test_a_camera_moves_with_its_latest_baseline_and_settings(site):
     site.old.say(messages.BaselineUpdate("gate", b"its normal"))
     site.reload(threshold=0.9)
     other = site.new.open("yard")
@@ -38,7 +38,7 @@ def test_a_camera_moves_with_its_latest_learning_and_settings(site):
     assert site.hub.camera("yard").is_scored
     site.wait(1)
     added = site.new.cameras["gate"]
-    assert (added.learnt, added.settings.threshold) == (b"its normal", 0.9)
+    assert (added.baseline, added.settings.threshold) == (b"its normal", 0.9)
     assert fates(site) == [(other, None)]
 
 
@@ -46,6 +46,7 @@ def test_an_event_that_the_next_watcher_sees_too_is_one_alert(site):
     id = lose_during_an_alert(site)
     again = site.new.open("gate")
     site.wait(90)
+    assert again == id
     assert fates(site) == [(id, None)]
     site.new.end("gate", again)
     for clip in (b"first", b"later"):
@@ -53,12 +54,14 @@ def test_an_event_that_the_next_watcher_sees_too_is_one_alert(site):
     next_event = site.new.open("gate")
     assert fates(site) == [(id, "calm"), (next_event, None)]
     assert site.hub.store.evidence.read(id, Piece.CLIP) == b"first"
-    assert len(site.hub.store.feedback.features(id).times) == 4, "the onset's rows are kept"
+    assert len(site.hub.store.feedback.features(id).times) == 4, "the onset's features are kept"
 
 
-@pytest.mark.parametrize(("score", "reason"), [(0.01, "calm"), (0.6, "watcher lost")])
-def test_a_carried_alert_ends_and_hides_no_later_event(site, score, reason):
-    id = lose_during_an_alert(site, score)
+@pytest.mark.parametrize("reason", ["calm", "watcher lost"])
+def test_a_carried_alert_ends_and_hides_no_later_event(site, reason):
+    id = lose_during_an_alert(site)
+    if reason == "calm":
+        site.new.end("gate", id)
     site.wait(60)
     later = site.new.open("gate")
     assert fates(site) == [(id, reason), (later, None)]
@@ -69,6 +72,15 @@ def test_an_alert_ends_if_nobody_takes_its_camera(site):
     id = lose_during_an_alert(site)
     site.wait(60)
     assert fates(site) == [(id, "watcher lost")]
+
+
+def test_an_alert_that_is_resumed_just_after_the_hub_ended_it_hides_no_event(site):
+    id = lose_during_an_alert(site)
+    site.wait(60)
+    site.new.heard.clear()
+    site.new.say(messages.AlertResumed("gate", id))
+    site.settle()
+    assert site.new.heard == [messages.ForgetAlert("gate", id)]
 
 
 def test_a_former_watcher_is_not_heard(site):
@@ -82,7 +94,7 @@ def test_a_former_watcher_is_not_heard(site):
     assert site.hub.store.baselines.load("gate") is None
 
 
-def test_a_verdict_reaches_the_alert_under_its_new_id(site):
+def test_a_verdict_reaches_the_alert_at_its_next_watcher(site):
     id = lose_during_an_alert(site)
     again = site.new.open("gate")
     site.hub.judge(id, Verdict.FALSE)
@@ -91,7 +103,7 @@ def test_a_verdict_reaches_the_alert_under_its_new_id(site):
     assert site.new.heard[-1] == messages.Retract("gate", again)
 
 
-def test_a_verdict_that_was_not_yet_learnt_goes_to_the_next_watcher(site):
+def test_a_verdict_that_was_not_yet_acknowledged_goes_to_the_next_watcher(site):
     id = site.old.open("gate")
     site.hub.judge(id, Verdict.FALSE)
     site.old.die()

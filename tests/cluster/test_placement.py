@@ -71,7 +71,7 @@ def test_nothing_moves_between_comfortable_or_equally_overloaded_nodes(tmp_path)
         assert (site.counts(), len(site.connections)) == ([5, 5, 0], 10)
 
 
-def test_a_camera_that_nobody_can_take_is_blind_until_somebody_can(tmp_path):
+def test_a_camera_that_nobody_can_take_is_offline_until_somebody_can(tmp_path):
     with Site(tmp_path, cameras=cameras("tied", **NORTH), offline_after=5) as site:
         site.wait(21)
         assert site.hub.camera("tied").status is Status.NO_WATCHER
@@ -116,7 +116,7 @@ def test_whatever_happens_each_camera_has_one_fitting_watcher_if_there_is_any(tm
             site.wait(dice.choice([1, 1, 21]))
             for name, keys in given.items():
                 needs = keys.get("node_labels", {}).items()
-                if able := [each for each in alive if needs <= each.member.seat.labels.items()]:
+                if able := [each for each in alive if needs <= each.handle.slot.labels.items()]:
                     assert site.owner(name) in able
                 else:
                     assert site.hub.camera(name).status is Status.NO_WATCHER

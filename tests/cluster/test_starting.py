@@ -3,16 +3,14 @@
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
 from monitor import app as service
 from monitor import messages
 from monitor.config import load_config
-from monitor.hub.models import ModelFile
-from monitor.pool.pool import Pool, local_gpus
-from monitor.pool.precautions import Precautions
+from monitor.hub.reloading import ModelFile
+from monitor.pool.pool import Pool, local_watchers
 from prodisc.errors import InputError
 from prodisc.settings import CameraSettings
 from tests.hub.driving import cameras
@@ -35,12 +33,13 @@ def test_one_machine_never_imports_ray():
         ("local", {}, "host:port"),
         ("ray://127.0.0.1:1", {}, "host:port"),
         ("127.0.0.1:1", {"device": "cuda:1"}, "Ray hands out the GPUs"),
+        ("127.0.0.1:1", {"watchers": 2}, "drop `watchers`"),
     ],
 )
 def test_a_wrong_call_says_why(tmp_path, monkeypatch, address, keys, cause):
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(InputError, match=cause):
-        service._supervisor(print, config(tmp_path, **keys), address)
+        service._watcher_specs(config(tmp_path, **keys), address)
 
 
 @pytest.mark.parametrize(
@@ -48,6 +47,8 @@ def test_a_wrong_call_says_why(tmp_path, monkeypatch, address, keys, cause):
     [
         ({"gpus": [0, 0]}, "gpus: lists the same GPU twice"),
         ({"gpus": [0], "device": "cpu"}, "keep one"),
+        ({"gpus": [0], "watchers": 2}, "watchers: .*keep one"),
+        ({"watchers": 0}, "watchers: "),
         ({"node_labels": {"site": "north wing"}}, "node_labels.site: must be a Ray label"),
         ({"node_labels": "north"}, "node_labels: must be `key: value`"),
     ],
@@ -69,12 +70,12 @@ def test_gpus_that_do_not_work_end_the_monitor(tmp_path):
 def test_two_watchers_on_one_machine_take_a_camera_each(tmp_path):
     """The processor stands in for both GPUs."""
     video, said = pattern_video(tmp_path / "pattern.mp4"), []
-    places = [replace(place, device="cpu") for place in local_gpus([0, 1])]
-    pool = Pool(said.append, Precautions(tmp_path), lambda: places)
+    specs = [replace(spec, device="cpu") for spec in local_watchers(1, gpus=[0, 1])]
+    pool = Pool(said.append, tmp_path, lambda: specs)
     added = [messages.AddCamera(name, video, CameraSettings()) for name in "ab"]
     pool.start()
     try:
-        pool.command([ModelFile.read(config(tmp_path)).command(Path()), *added])
+        pool.command([ModelFile.read(config(tmp_path)).command(), *added])
         wait_for(lambda: {m.camera for m in said if isinstance(m, messages.Scored)} == {"a", "b"})
         _, owners = pool.collect()
     finally:

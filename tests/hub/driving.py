@@ -1,4 +1,4 @@
-"""The real hub, with the test in the place of its watcher and its clock."""
+"""The real hub, with the test in the place of its pool and its clock."""
 
 from uuid import uuid4
 
@@ -59,7 +59,7 @@ class Driven:
         self._keys = {"cameras": cameras("gate")} | config
         self.hub = hub.Hub(self._config(), self.commands.extend, self.clock)
         self.store, self.handle = self.hub.store, self.hub.handle
-        self.handle(messages.Started())
+        self.hub.start()
         if is_ready:
             self.handle(READY)
 

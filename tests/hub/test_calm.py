@@ -1,4 +1,4 @@
-"""What is sent and what is only stored: schedules, the cap, trial mode and blind cameras."""
+"""What is sent and what is only stored: schedules, the cap, trial mode and offline cameras."""
 
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -10,7 +10,7 @@ from monitor.health import Status
 from monitor.store import Kind, Muted
 from tests.hub.driving import DAY, HOUR, Driven, cameras
 
-FLEET = [f"cam{n}" for n in range(50)]
+MANY = [f"cam{n}" for n in range(50)]
 
 
 def test_a_disarmed_camera_stores_and_sends_what_is_still_open_when_it_arms(tmp_path, server):
@@ -67,7 +67,7 @@ def test_past_the_cap_one_summary_is_sent_and_every_alert_is_stored(tmp_path, se
     assert summary["description"] == "5 anomaly alert(s) were over the cap."
 
 
-def test_a_camera_over_its_cap_still_says_that_it_is_blind(tmp_path, server):
+def test_a_camera_over_its_cap_still_says_that_it_is_offline(tmp_path, server):
     with Driven(tmp_path, max_alerts_per_hour=1, notify=server.notify) as site:
         site.end(site.open())
         site.end(site.open())
@@ -112,7 +112,7 @@ def test_trial_mode_stores_everything_and_sends_nothing_until_it_ends(tmp_path, 
     assert server.told("kind", "state") == [("offline", "firing"), ("offline", "resolved")]
 
 
-def test_a_blind_camera_alerts_after_its_grace_period_and_resolves_by_itself(tmp_path, server):
+def test_an_offline_camera_alerts_after_its_grace_period_and_resolves_by_itself(tmp_path, server):
     with Driven(tmp_path, notify=server.notify) as site:
         for seconds in (55, 65):
             assert not site.stored()
@@ -128,7 +128,7 @@ def test_a_blind_camera_alerts_after_its_grace_period_and_resolves_by_itself(tmp
 
 
 @pytest.mark.parametrize("fault", ["never connects", "no scores", "NaN scores", "flapping"])
-def test_a_camera_that_is_not_scored_is_blind_whatever_its_status(tmp_path, fault):
+def test_a_camera_that_is_not_scored_is_offline_whatever_its_status(tmp_path, fault):
     with Driven(tmp_path) as site:
         if fault != "never connects":
             site.watch("gate")
@@ -154,24 +154,24 @@ def test_a_machine_that_was_paused_gives_its_cameras_time_to_come_back(tmp_path)
 
 
 def test_fifty_cameras_behind_a_dead_switch_are_one_message(tmp_path, server):
-    with Driven(tmp_path, cameras=cameras(*FLEET, "gate"), notify=server.notify) as site:
-        site.watch(*FLEET, "gate")
+    with Driven(tmp_path, cameras=cameras(*MANY, "gate"), notify=server.notify) as site:
+        site.watch(*MANY, "gate")
         for gone in range(10, 51, 10):
-            for name in FLEET[:gone]:
+            for name in MANY[:gone]:
                 site.handle(messages.Health(name, Status.UNREACHABLE))
-            site.wait(3, scored=[*FLEET[gone:], "gate"])
+            site.wait(3, scored=[*MANY[gone:], "gate"])
         site.wait(100, scored=["gate"])
         assert [alert.muted for alert in site.stored(camera="cam7")] == [Muted.SUMMARY]
-        site.watch(*FLEET[1:])
-        site.wait(15, scored=[*FLEET[1:], "gate"])
+        site.watch(*MANY[1:])
+        site.wait(15, scored=[*MANY[1:], "gate"])
         site.wait_until_delivered()
         assert len(server.messages) == 1
-        site.watch(FLEET[0])
-        site.wait(15, scored=[*FLEET, "gate"])
+        site.watch(MANY[0])
+        site.wait(15, scored=[*MANY, "gate"])
         assert all(alert.reason == "camera back" for alert in site.stored())
     firing, resolved = server.messages
     assert (firing["camera"], firing["description"]) == (None, "50 unreachable")
-    assert sorted(firing["cameras"]) == sorted(FLEET)
+    assert sorted(firing["cameras"]) == sorted(MANY)
     assert resolved["state"] == "resolved"
 
 

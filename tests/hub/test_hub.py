@@ -31,11 +31,11 @@ def test_a_lost_watcher_ends_its_alerts_and_its_score_series(tmp_path, server):
         assert site.metric("alert_active", "gate") == 0
 
 
-def test_what_a_camera_learnt_reaches_the_next_watcher_after_a_restart(tmp_path):
+def test_a_cameras_baseline_reaches_the_next_watcher_after_a_restart(tmp_path):
     with Driven(tmp_path) as site:
         site.handle(messages.BaselineUpdate("gate", b"its normal"))
     with Driven(tmp_path) as site:
-        assert site.commands[1].learnt == b"its normal"
+        assert site.commands[1].baseline == b"its normal"
 
 
 def test_a_false_alarm_closes_the_alert_and_teaches_the_camera(tmp_path, server):
@@ -44,7 +44,7 @@ def test_a_false_alarm_closes_the_alert_and_teaches_the_camera(tmp_path, server)
         judged = site.hub.judge(id, Verdict.FALSE)
         assert (judged.verdict, judged.reason) == (Verdict.FALSE, "false alarm")
         taught = site.commands[-1]
-        assert (type(taught), taught.id, taught.rows.values[0, 0]) == (
+        assert (type(taught), taught.id, taught.features.values[0, 0]) == (
             messages.FalseAlarm,
             id,
             0.25,
@@ -74,16 +74,16 @@ def test_a_verdict_survives_the_alerts_end_and_its_pictures_and_can_be_changed(t
         assert site.hub.judge("no such id", Verdict.REAL) is None
 
 
-def test_a_missed_event_and_calm_rows_are_kept_for_training_and_never_sent(tmp_path, server):
+def test_a_missed_event_and_calm_features_are_kept_for_training_and_never_sent(tmp_path, server):
     with Driven(tmp_path, notify=server.notify) as site:
         assert site.hub.missed("gate") is None
         site.watch("gate")
 
         def answer():
-            recall = wait_for(
+            capture = wait_for(
                 lambda: isinstance(last := site.commands[-1], messages.CaptureMissed) and last
             )
-            site.handle(messages.MissedEvent("gate", recall.id, FRIDAY, JPEG, rows(FRIDAY, 60)))
+            site.handle(messages.MissedEvent("gate", capture.id, FRIDAY, JPEG, rows(FRIDAY, 60)))
 
         threading.Thread(target=answer).start()
         id = site.hub.missed("gate")
@@ -106,14 +106,14 @@ def test_previews_are_asked_for_only_when_somebody_looks(tmp_path):
 
 
 def test_a_reload_touches_only_the_cameras_that_changed(tmp_path, server):
-    before = cameras("same", "level", "moved", "gone")
+    before = cameras("same", "stricter", "moved", "gone")
     with Driven(tmp_path, cameras=before, notify=server.notify) as site:
         kept, lost = site.open("same"), site.open("gone")
-        after = cameras("same", "level", "moved", "new")
-        after["level"]["threshold"] = 0.9
+        after = cameras("same", "stricter", "moved", "new")
+        after["stricter"]["threshold"] = 0.9
         after["moved"]["url"] += "/sub"
         assert {(type(each).__name__, each.camera) for each in site.reload(cameras=after)} == {
-            ("ChangeSettings", "level"),
+            ("ChangeSettings", "stricter"),
             ("AddCamera", "moved"),
             ("AddCamera", "new"),
             ("DropCamera", "gone"),
@@ -121,7 +121,7 @@ def test_a_reload_touches_only_the_cameras_that_changed(tmp_path, server):
         site.handle(messages.Scored("gone", 0.5, 0))
         site.end(lost, "gone", "camera removed")
         assert [(a.id, a.reason) for a in site.stored()] == [(kept, None), (lost, "camera removed")]
-        assert site.metric("alert_threshold", "level") == 0.9
+        assert site.metric("alert_threshold", "stricter") == 0.9
         assert site.reload(cameras=after) == []
 
 
@@ -159,17 +159,15 @@ def test_a_model_replaced_under_its_name_is_loaded_before_the_new_settings(tmp_p
 
 
 @pytest.mark.parametrize("outcome", [messages.Refused("not a model"), messages.Lost("hung")])
-def test_a_bad_model_refuses_the_whole_reload_and_spares_later_watchers(tmp_path, model, outcome):
+def test_a_bad_model_refuses_the_whole_reload(tmp_path, model, outcome):
     with Driven(tmp_path, model=model) as site:
         site.store.flush()
         model.write_bytes(b"bad")
         site.reload(threshold=0.9)
         site.handle(outcome)
         assert site.metric("config_last_reload_successful") == 0
-        site.commands.clear()
-        site.handle(messages.Started())
         site.handle(READY)
-        assert site.commands[0].path.read_bytes() == b"first"
+        assert site.hub.reloader.running.content == b"first"
         assert site.metric("alert_threshold", "gate") == 0.7
 
 
@@ -177,7 +175,6 @@ def test_a_reload_while_the_watcher_is_replaced_waits_for_it(tmp_path):
     with Driven(tmp_path) as site:
         site.handle(messages.Lost("hung"))
         assert site.reload(threshold=0.9) == []
-        site.handle(messages.Started())
         site.handle(READY)
         assert site.commands[-1].settings.threshold == 0.9
 

@@ -2,17 +2,17 @@ from monitor import messages
 from monitor.health import Status
 from tests.hub.driving import Driven, cameras
 
-FLEET = [f"cam{number}" for number in range(6)]
+MANY = [f"cam{number}" for number in range(6)]
 
 
 def test_a_camera_that_stays_dead_after_the_others_return_is_named(tmp_path, server):
-    with Driven(tmp_path, cameras=cameras(*FLEET), notify=server.notify) as site:
-        site.watch(*FLEET)
-        for name in FLEET:
+    with Driven(tmp_path, cameras=cameras(*MANY), notify=server.notify) as site:
+        site.watch(*MANY)
+        for name in MANY:
             site.handle(messages.Health(name, Status.UNREACHABLE))
         site.wait(100)
-        site.watch(*FLEET[1:])
-        site.wait(100, scored=FLEET[1:])
+        site.watch(*MANY[1:])
+        site.wait(100, scored=MANY[1:])
         site.wait_until_delivered()
         told = {(each["camera"], each["state"], each["reason"]) for each in server.messages}
     assert told == {

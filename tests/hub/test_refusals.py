@@ -13,8 +13,8 @@ def replaced(site):
     """The commands that a new watcher gets after its model."""
     site.commands.clear()
     site.handle(messages.Lost("hung"))
-    site.handle(messages.Started())
-    return site.commands[1:]
+    site.handle(messages.Unassigned("gate"))
+    return site.commands.copy()
 
 
 def test_a_false_alarm_that_is_corrected_is_taken_back(tmp_path):
@@ -33,29 +33,31 @@ def test_of_two_verdicts_at_once_the_camera_learns_the_one_that_stands(tmp_path,
         id = site.end(site.open())
         colleague = Thread(target=site.hub.judge, args=[id, Verdict.REAL])
 
-        def slow_rows(_):
+        def slow_features(_):
             colleague.start()
             colleague.join(0.2)  # Time to overtake, if it can.
 
-        monkeypatch.setattr(site.store.feedback, "rows", slow_rows)
+        monkeypatch.setattr(site.store.feedback, "features", slow_features)
         site.hub.judge(id, Verdict.FALSE)
         colleague.join()
         assert site.store.alerts.get(id).verdict is Verdict.REAL
         assert site.commands[-1] == messages.Retract("gate", id)
 
 
-def test_a_verdict_goes_to_each_new_watcher_until_one_has_learnt_it(tmp_path):
+def test_a_verdict_goes_to_each_new_watcher_until_one_has_acknowledged_it(tmp_path):
     with Driven(tmp_path) as site:
         id = site.end(site.open())
         site.handle(messages.Lost("hung"))
         site.hub.judge(id, Verdict.FALSE)
         _, verdict = replaced(site)
         assert verdict.id == id
-        site.handle(messages.BaselineUpdate("gate", b"excused"))
-        assert [each.learnt for each in replaced(site)] == [b"excused"]
+        site.handle(messages.BaselineUpdate("gate", b"saved just before the verdict"))
+        assert replaced(site)[1:] == [verdict]
+        site.handle(messages.BaselineUpdate("gate", b"suppressed", verdict.command_id))
+        assert [each.baseline for each in replaced(site)] == [b"suppressed"]
 
 
-def test_a_camera_refused_at_the_first_start_is_blind_until_a_reload_mends_it(tmp_path):
+def test_a_camera_refused_at_the_first_start_is_offline_until_a_reload_mends_it(tmp_path):
     with Driven(tmp_path, is_ready=False, offline_after=5) as site:
         site.handle(messages.Refused("camera gate: no prompts", "gate"))
         site.handle(messages.SettingsKept("gate", None))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from tests.service.rig import Monitor, pattern_video, write_config
 
 
-def test_sighup_changes_cameras_levels_and_the_model_and_refuses_bad_ones(tmp_path):
+def test_sighup_changes_cameras_thresholds_and_the_model_and_refuses_bad_ones(tmp_path):
     from prodisc.detector.model import (
         Model,  # Only here, so that the other tests start without torch.
     )

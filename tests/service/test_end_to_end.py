@@ -1,4 +1,4 @@
-"""Real footage, MediaMTX, the monitor's own process and real CLIP, at the model's own level."""
+"""Real footage, MediaMTX, the monitor's own process and real CLIP, at the model's own threshold."""
 
 import csv
 import subprocess

@@ -1,9 +1,11 @@
-"""The monitor as its own process, with the real encoder. A level near 0 keeps an alert open."""
+"""The monitor as its own process, with the real encoder. A threshold near 0 keeps an alert open."""
 
+import shutil
 import signal
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -68,6 +70,35 @@ def test_open_alerts_end_with_a_reason_whatever_is_lost(
     assert len(recorder.wrong) == 1, "the second watcher knew of the refusal"
     assert monitor.log.count("alert firing: camera='gate'") == 3
     assert b"MARKED" not in shown + monitor.written() + str(receiver.messages).encode()
+
+
+def test_a_camera_fails_over_to_another_local_watcher_and_its_alert_stays_one(
+    tmp_path, pattern, receiver
+):
+    video = Path(shutil.copy(pattern, tmp_path / "gate.mp4"))
+    cameras = {"gate": {"url": video, "threshold": ALWAYS}}
+    with Monitor(tmp_path, watchers=2, cameras=cameras, notify=receiver.notify) as monitor:
+
+        def owners():
+            return {key[2] for key in monitor.metrics() if key[0] == "prodisc_camera_watcher"}
+
+        def readers():
+            watchers = psutil.Process(monitor.process.pid).children()
+            return [each for each in watchers if str(video) in (f.path for f in each.open_files())]
+
+        monitor.wait_for_log("is ready on", 2)
+        [firing] = receiver.wait_for(1)
+        before = owners()
+        wait_for(readers)[0].kill()
+        monitor.wait_for_log(f"alert resumed: .*id={firing['id']}")
+        monitor.wait_for_metric("camera_up", "gate")
+        assert owners() == {"local0", "local1"} - before
+        assert monitor.metrics()["prodisc_watcher_restarts_total",] == 1
+        assert monitor.stop() == 0
+    assert [(each["id"], each["reason"]) for each in receiver.messages] == [
+        (firing["id"], None),
+        (firing["id"], "monitor stopped"),
+    ]
 
 
 @pytest.mark.soak

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from monitor.backoff import Backoff
 from monitor.health import CameraHealth, Status
 from monitor.ingest.packets import MAX_DRIFT_SECONDS, StreamClock
-from monitor.quarantine import QUARANTINE_SECONDS, Record
-from monitor.watcher.calm import MARGIN_SECONDS, CalmSampler
+from monitor.quarantine import QUARANTINE_SECONDS, CrashHistory
+from monitor.watcher.alert_tracker import MARGIN_SECONDS, CalmSampler
 from monitor.watcher.scheduler import MAX_WAITING, Scheduler
 
 
@@ -141,7 +141,7 @@ def test_a_calm_camera_gives_its_first_stretch_soon_and_then_four_an_hour():
 
 
 def test_three_quick_crashes_quarantine_a_camera_and_rare_ones_do_not():
-    record, waits = Record(), []
+    record, waits = CrashHistory(), []
     for now in (0, 1000, 2000, 2010, 2020, 2030 + QUARANTINE_SECONDS, 9000):
         record.crashed(now)
         waits.append(record.quarantined_for(now))

@@ -11,8 +11,7 @@ from monitor import messages
 from monitor.health import Status
 from monitor.ingest import clip_writer, reconnect_loop
 from monitor.ingest import file_source as file_feed
-from monitor.watcher import camera, watcher
-from monitor.watcher import scheduler as backlog
+from monitor.watcher import alert_tracker, camera, scheduler, watcher
 from monitor.watcher.watcher import Watcher
 from prodisc.detector.model import Model
 from prodisc.detector.scoring import Scorer
@@ -62,16 +61,16 @@ def shape(jpeg):
 
 def file_scores(video, settings):
     model = Model.load()
-    maker, scorer = FeatureExtractor(model.spec), Scorer(model, settings)
-    memory = maker.encoder.new_cache()
+    extractor, scorer = FeatureExtractor(model.spec), Scorer(model, settings)
+    cache = extractor.encoder.new_cache()
     return [
-        scorer.step(segment.end, maker.extract([(memory, segment)])[0]).score
+        scorer.step(segment.end, extractor.extract([(cache, segment)])[0]).score
         for segment in Segmenter(settings.ignore).cut_all(read_frames(video))
     ]
 
 
 def test_live_scores_agree_with_a_files(driven, server, data, tmp_path, monkeypatch):
-    monkeypatch.setattr(backlog, "MAX_WAITING", 100)  # A slow machine must drop nothing here.
+    monkeypatch.setattr(scheduler, "MAX_WAITING", 100)  # A slow machine must drop nothing here.
     # With one keyframe, a camera that joins late starts at the file's first frame when it loops.
     source = data / "street/RoadAccidents002_x264.mp4"
     video = make_video(
@@ -106,7 +105,7 @@ def test_commands_change_a_running_camera(driven, pattern, tmp_path):
     assert not driven.of(messages.AlertEnded, "gate")
     driven.obey(messages.LoadModel(None))
     second = driven.run_until(messages.AlertOpened, "gate", 2)[1]
-    driven.obey(messages.FalseAlarm("gate", first.id, first.rows))
+    driven.obey(messages.FalseAlarm("gate", first.id, first.features))
     assert len(driven.of(messages.AlertEnded, "gate")) == 1, "a verdict on an old one ends nothing"
     driven.obey(messages.FalseAlarm("gate", second.id), messages.DropCamera("gate"))
     assert [(each.id, each.reason) for each in driven.of(messages.AlertEnded, "gate")] == [
@@ -137,8 +136,39 @@ def test_a_false_alarm_that_is_taken_back_is_forgotten(driven, pattern):
     assert before == after < taught == still
 
 
+def test_feedback_is_acknowledged_by_its_id(driven, pattern):
+    feedback = [messages.FalseAlarm("gate", "old"), messages.Retract("gate", "old")]
+    driven.obey(messages.AddCamera("gate", pattern, NEVER), *feedback, messages.DropCamera("gate"))
+    acknowledged = [each.acknowledges for each in driven.of(messages.BaselineUpdate, "gate")]
+    assert acknowledged == [feedback[0].command_id, feedback[1].command_id, None]
+
+
+def test_an_alert_that_is_handed_over_keeps_its_id_until_the_hub_ends_it(driven, pattern):
+    driven.obey(messages.AddCamera("gate", pattern, ALWAYS, open_alerts={"old": ALWAYS.threshold}))
+    assert driven.run_until(messages.AlertResumed, "gate")[0].id == "old"
+    assert not driven.of(messages.AlertOpened, "gate")
+    driven.obey(messages.ForgetAlert("gate", "old"))
+    assert driven.run_until(messages.AlertOpened, "gate")[0].id != "old"
+    [ended] = driven.of(messages.AlertEnded, "gate")
+    assert (ended.id, ended.features) == ("old", None), "the hub keeps the features of the onset"
+
+
+def test_an_alert_that_is_handed_over_ends_as_calm_only_if_scores_are_low(
+    driven, pattern, monkeypatch
+):
+    monkeypatch.setattr(watcher, "LOAD_SECONDS", 1)
+    handed = {"over": NEVER.threshold, "still high": ALWAYS.threshold}
+    driven.obey(messages.AddCamera("gate", pattern, NEVER, open_alerts=handed))
+    driven.run_until(messages.AlertEnded, "gate")
+    assert [(x.id, x.reason) for x in driven.of(messages.AlertEnded, "gate")] == [("over", "calm")]
+    assert len(driven.of(messages.Scored, "gate")) > alert_tracker.WARM_UP_SEGMENTS
+    assert [each for each in driven.said if isinstance(each, messages.Load)][-1].alerting == {
+        "gate"
+    }
+
+
 def test_segments_dropped_for_a_slow_reload_are_not_called_overload(driven, pattern, monkeypatch):
-    monkeypatch.setattr(backlog, "MAX_WAITING", 1)
+    monkeypatch.setattr(scheduler, "MAX_WAITING", 1)
     driven.obey(messages.AddCamera("gate", pattern, NEVER))
     monkeypatch.setattr(Scorer, "apply", lambda *_: time.sleep(2.5))
     driven.obey(messages.ChangeSettings("gate", ALWAYS))
@@ -159,17 +189,17 @@ def test_evidence_comes_with_an_alert_and_on_request(driven, server, pattern, mo
     assert clip.id == opened.id
     assert clip.started_at < opened.at - 0.8 < opened.at + 0.5 < clip.started_at + clip.seconds
     assert shape(opened.snapshot) == (240, 320)
-    assert opened.rows.values.shape == (len(opened.rows.times), opened.rows.spec.width)
-    assert len(opened.rows.times) >= 5
-    assert opened.rows.times[-1] == pytest.approx(opened.at, abs=0.01)
-    assert opened.rows.scores[-1] == pytest.approx(opened.score)
+    assert opened.features.values.shape == (len(opened.features.times), opened.features.spec.width)
+    assert len(opened.features.times) >= 5
+    assert opened.features.times[-1] == pytest.approx(opened.at, abs=0.01)
+    assert opened.features.scores[-1] == pytest.approx(opened.score)
 
     assert not driven.of(messages.Preview, "gate")
     driven.obey(messages.TakePreview("gate", 160), messages.CaptureMissed("gate", "missed"))
-    preview, recalled, clip = driven.said[-3:]
-    assert (shape(preview.jpeg), shape(recalled.snapshot)) == ((120, 160), (240, 320))
-    assert len(recalled.rows.times) == len(driven.of(messages.Scored, "gate"))
-    assert (recalled.id, clip.id) == ("missed", "missed")
+    preview, missed, clip = driven.said[-3:]
+    assert (shape(preview.jpeg), shape(missed.snapshot)) == ((120, 160), (240, 320))
+    assert len(missed.features.times) == len(driven.of(messages.Scored, "gate"))
+    assert (missed.id, clip.id) == ("missed", "missed")
 
 
 def test_steps_of_the_wall_clock_disturb_nothing(driven, pattern, monkeypatch):
@@ -180,13 +210,13 @@ def test_steps_of_the_wall_clock_disturb_nothing(driven, pattern, monkeypatch):
         driven.run_until(messages.Scored, "gate", 2 * count)
     driven.obey(messages.DropCamera("gate"))
     [ended] = driven.of(messages.AlertEnded, "gate")
-    assert min(np.diff(ended.rows.times)) == pytest.approx(0.5)
-    assert ended.rows.times[-1] - ended.rows.times[0] < 60
+    assert min(np.diff(ended.features.times)) == pytest.approx(0.5)
+    assert ended.features.times[-1] - ended.features.times[0] < 60
     assert driven.of(messages.Health, "gate")[-1].status is Status.WATCHING
 
 
 def test_a_nan_gives_no_score_and_ends_no_alert(driven, pattern, monkeypatch):
-    """Injected into the encoder's rows."""
+    """Injected into the encoder's features."""
     driven.obey(messages.AddCamera("gate", pattern, ALWAYS))
     driven.run_until(messages.AlertOpened, "gate")
     scored, real = len(driven.of(messages.Scored, "gate")), FeatureExtractor.extract
@@ -219,8 +249,8 @@ def test_an_event_on_an_overloaded_machine_is_scored_and_nobody_starves(
     real = FeatureExtractor.extract
     monkeypatch.setattr(
         FeatureExtractor,
-        "extract",
-        lambda maker, batch: time.sleep(len(batch) / 6) or real(maker, batch),
+        "rows",
+        lambda extractor, batch: time.sleep(len(batch) / 6) or real(extractor, batch),
     )
     monkeypatch.setattr(watcher, "BATCH_SEGMENTS", 2)
     still = "-vf loop=-1:1,noise=c0s=4:c0f=t -t 3"
@@ -239,7 +269,7 @@ def test_an_event_on_an_overloaded_machine_is_scored_and_nobody_starves(
     assert counts[0] >= 2 * counts[1]
 
 
-def test_an_empty_file_is_blind_and_says_why(driven, tmp_path):
+def test_an_empty_file_is_offline_and_says_why(driven, tmp_path):
     (tmp_path / "empty.mp4").touch()
     driven.obey(messages.AddCamera("gate", tmp_path / "empty.mp4", NEVER))
     [refused] = driven.run_until(messages.Refused, "gate")

@@ -1,6 +1,5 @@
 """A watcher on a Ray node: the actor there, and the hub's link to it."""
 
-import os
 import threading
 import time
 from collections.abc import Sequence
@@ -12,47 +11,42 @@ import ray
 from ray.exceptions import RayError
 
 from monitor import messages
-from monitor.pool.child import PooledChild
-from monitor.pool.process import START_SECONDS, log_output
+from monitor.pool.supervisor import START_SECONDS, WatcherProcess, log_output
 
-BATCH_SECONDS = 0.25  # Scores wait this long for company, since each call costs the hub.
+BATCH_SECONDS = 0.25  # Scores are batched for this long, since each call costs the hub.
 ANSWER_SECONDS = 10  # By default Ray takes a minute to give up on a machine that has gone silent.
 
 
-class Ended(NamedTuple):
+class _Ended(NamedTuple):
     reason: str
-    culprit: str | None
+    blamed_camera: str | None
 
 
-Said = messages.Message | Ended | str  # a str is a line of output
+_Output = messages.Message | _Ended | str  # a str is a line of output
 
 
 class WatcherActor:
     """The watcher is its child: a crash then names its camera, and Ray's logs get no password."""
 
     def __init__(self, cores: int) -> None:
-        os.environ["OMP_NUM_THREADS"] = str(cores)
-        self._said: SimpleQueue[Said] = SimpleQueue()
-        self._child = PooledChild(self._said.put)
+        self._outputs: SimpleQueue[_Output] = SimpleQueue()
+        self._process = WatcherProcess(cores, self._outputs.put)
         threading.Thread(target=self._relay, daemon=True).start()
 
     def obey(self, commands: Sequence[messages.Command]) -> None:
-        try:
-            self._child.send(commands)
-        except OSError as error:
-            self._said.put(Ended(f"cannot keep the model on its node ({error.strerror})", None))
+        self._process.send(commands)
 
-    def report(self) -> list[Said]:
-        """All that has been said. Anything but a score goes at once."""
-        batch, deadline = list[Said](), time.monotonic() + BATCH_SECONDS
+    def report(self) -> list[_Output]:
+        """All output since the last call. Anything but a score goes at once."""
+        batch, deadline = list[_Output](), time.monotonic() + BATCH_SECONDS
         with suppress(Empty):
             while not batch or isinstance(batch[-1], messages.Scored):
-                batch.append(self._said.get(timeout=max(0, deadline - time.monotonic())))
-        return batch + [self._said.get() for _ in range(self._said.qsize())]
+                batch.append(self._outputs.get(timeout=max(0, deadline - time.monotonic())))
+        return batch + [self._outputs.get() for _ in range(self._outputs.qsize())]
 
     def _relay(self) -> None:
-        reason = self._child.relay(self._said.put)
-        self._said.put(Ended(reason, self._child.culprit))
+        reason = self._process.relay(self._outputs.put)
+        self._outputs.put(_Ended(reason, self._process.blamed_camera))
 
 
 _Actor: Any = ray.remote(WatcherActor)
@@ -63,7 +57,7 @@ class ActorLink:
 
     def __init__(self, node: str, cores: int, gpus: int) -> None:
         self.is_ready = False
-        self.culprit: str | None = None
+        self.blamed_camera: str | None = None
         self._is_killed = False
         self._actor = _Actor.options(
             num_cpus=cores,
@@ -80,15 +74,15 @@ class ActorLink:
         try:
             while (batch := self._report(patience)) is not None:
                 patience = ANSWER_SECONDS
-                for said in batch:
-                    if isinstance(said, Ended):
-                        self.culprit = said.culprit
-                        return said.reason
-                    if isinstance(said, str):
-                        log_output(said)
+                for output in batch:
+                    if isinstance(output, _Ended):
+                        self.blamed_camera = output.blamed_camera
+                        return output.reason
+                    if isinstance(output, str):
+                        log_output(output)
                     else:
-                        self.is_ready |= isinstance(said, messages.Ready)
-                        deliver(said)
+                        self.is_ready |= isinstance(output, messages.Ready)
+                        deliver(output)
             return f"gave no answer for {patience} s"
         except RayError as error:
             causes = [line for line in str(error).splitlines() if line[:1].strip()]  # not its ids
@@ -106,13 +100,13 @@ class ActorLink:
         with suppress(RayError):
             ray.kill(self._actor)
 
-    def _report(self, seconds: int) -> list[Said] | None:
+    def _report(self, seconds: int) -> list[_Output] | None:
         """Waits a second at a time, so that a pause of the hub's machine costs no watcher."""
         answer = self._actor.report.remote()
         for _ in range(seconds):
             if self._is_killed:
                 break
             with suppress(ray.exceptions.GetTimeoutError):
-                batch: list[Said] = ray.get(answer, timeout=1)
+                batch: list[_Output] = ray.get(answer, timeout=1)
                 return batch
         return None

@@ -6,12 +6,13 @@ from collections import deque
 HOUR = 3600.0
 
 
-class Cap:
+class AlertCap:
     """Lets `limit` alerts through in any hour, so a camera is never silenced for good."""
 
     def __init__(self) -> None:
         self.limit = 1
         self.held = 0  # since it was last calm
+        self.summary_id: str | None = None  # of the `capped` alert that stands for those held
         self._sent: deque[float] = deque()
         self._held_at = -math.inf
 
