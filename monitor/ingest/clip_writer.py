@@ -26,7 +26,7 @@ BEFORE_SECONDS = 10.0
 LEAST_BEFORE_SECONDS = 4.0
 AFTER_END_SECONDS = 3.0
 LONGEST_AFTER_SECONDS = 20.0
-RECALL_SECONDS = 30.0
+MISSED_EVENT_SECONDS = 30.0
 
 _TICK = Fraction(1, TICKS_PER_SECOND)
 _REORDER_SECONDS = 1.0  # B-frames step back in time by less than this.
@@ -60,8 +60,8 @@ class ClipWriter:
         if wanted := self._wanted.get(alert_id):
             wanted.end = min(wanted.end, moment + AFTER_END_SECONDS)
 
-    def recall(self, recall_id: str, now: float, frame: av.VideoFrame) -> None:
-        self._cut(recall_id, _Wanted(now - RECALL_SECONDS, now, now, frame))
+    def cut_missed_event(self, event_id: str, now: float, frame: av.VideoFrame) -> None:
+        self._cut(event_id, _Wanted(now - MISSED_EVENT_SECONDS, now, now, frame))
 
     def send_due(self, now: float) -> None:
         for clip_id, wanted in list(self._wanted.items()):

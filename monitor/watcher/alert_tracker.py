@@ -10,14 +10,14 @@ from uuid import uuid4
 import numpy as np
 
 from monitor import messages
-from monitor.ingest.clip_writer import RECALL_SECONDS, ClipWriter, jpeg
+from monitor.ingest.clip_writer import MISSED_EVENT_SECONDS, ClipWriter, jpeg
 from monitor.ingest.packets import unix_time
 from monitor.ingest.reconnect_loop import QueuedSegment
 from prodisc.detector.hysteresis import Hysteresis
 from prodisc.detector.scoring import Scorer, SegmentScore
 from prodisc.features import SEGMENT_SECONDS, FeatureSpec, Floats
 
-RECENT_SEGMENTS = round(RECALL_SECONDS / SEGMENT_SECONDS)
+RECENT_SEGMENTS = round(MISSED_EVENT_SECONDS / SEGMENT_SECONDS)
 MAX_ALERT_SEGMENTS = RECENT_SEGMENTS + 120
 WARM_UP_SEGMENTS = 10  # A new watcher's first scores come from a window that is still filling.
 
@@ -143,7 +143,7 @@ class AlertTracker:
     def capture_missed(self, event_id: str, snapshot: bytes | None) -> None:
         now = time.monotonic()
         recent = self._timed(
-            [each for each in self._recent if now - each.received <= RECALL_SECONDS]
+            [each for each in self._recent if now - each.received <= MISSED_EVENT_SECONDS]
         )
         self._calm.disturb(self._time)
         self._send(messages.MissedEvent(self._camera, event_id, time.time(), snapshot, recent))
@@ -154,7 +154,7 @@ class AlertTracker:
             self._send(messages.AlertResumed(self._camera, id))
         else:
             # The lead-in stops short of the last alert, which must not share this one's verdict.
-            since = max(self._calm_since, self._time - RECALL_SECONDS)
+            since = max(self._calm_since, self._time - MISSED_EVENT_SECONDS)
             id, lead_in = str(uuid4()), [each for each in self._recent if each.end > since]
             self._open[id] = _TrackedAlert(lead_in)
             self._send(

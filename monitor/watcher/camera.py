@@ -7,7 +7,7 @@ from pathlib import Path
 
 from monitor import messages
 from monitor.health import STALL_SECONDS, Status
-from monitor.ingest.clip_writer import RECALL_SECONDS, ClipWriter, jpeg
+from monitor.ingest.clip_writer import MISSED_EVENT_SECONDS, ClipWriter, jpeg
 from monitor.ingest.file_source import FileSource
 from monitor.ingest.packets import unix_time
 from monitor.ingest.reconnect_loop import CameraWorker, QueuedSegment
@@ -151,10 +151,10 @@ class WatchedCamera:
 
     def _capture_missed(self, event_id: str) -> None:
         latest, now = self._worker.latest, time.monotonic()
-        is_recent = latest is not None and now - latest.received <= RECALL_SECONDS
+        is_recent = latest is not None and now - latest.received <= MISSED_EVENT_SECONDS
         self.tracker.capture_missed(event_id, jpeg(latest.frame) if latest and is_recent else None)
         if latest:
-            self._recorder.recall(event_id, now, latest.frame)
+            self._recorder.cut_missed_event(event_id, now, latest.frame)
 
     def _submit(self, queued: QueuedSegment) -> bool:
         return not self._source.stopping.is_set() and self._scheduler.put(

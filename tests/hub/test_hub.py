@@ -17,15 +17,15 @@ def archived(site):
     return [(s.note.verdict, len(s.features)) for _, s in Archive(site.data_dir).stretches()]
 
 
-def test_a_lost_watcher_ends_its_alerts_and_its_score_series(tmp_path, server):
-    with Driven(tmp_path, notify=server.notify) as site:
+def test_a_lost_watcher_ends_its_alerts_and_its_score_series(tmp_path, receiver):
+    with Driven(tmp_path, notify=receiver.notify) as site:
         site.watch("gate")
         site.open()
         assert site.hub.is_scoring()
         assert site.metric("anomaly_score", "gate") == 0.1
         assert site.metric("alert_active", "gate") == 1
         site.handle(messages.Lost("hung"))
-        assert server.wait_for(2)[1]["reason"] == "watcher lost"
+        assert receiver.wait_for(2)[1]["reason"] == "watcher lost"
         assert not site.hub.is_scoring()
         assert not any("anomaly_score" in name for name, *_ in site.metrics())
         assert site.metric("alert_active", "gate") == 0
@@ -38,8 +38,8 @@ def test_a_cameras_baseline_reaches_the_next_watcher_after_a_restart(tmp_path):
         assert site.commands[1].baseline == b"its normal"
 
 
-def test_a_false_alarm_closes_the_alert_and_teaches_the_camera(tmp_path, server):
-    with Driven(tmp_path, notify=server.notify) as site:
+def test_a_false_alarm_closes_the_alert_and_teaches_the_camera(tmp_path, receiver):
+    with Driven(tmp_path, notify=receiver.notify) as site:
         id = site.open()
         judged = site.hub.judge(id, Verdict.FALSE)
         assert (judged.verdict, judged.reason) == (Verdict.FALSE, "false alarm")
@@ -52,7 +52,7 @@ def test_a_false_alarm_closes_the_alert_and_teaches_the_camera(tmp_path, server)
         site.end(id, reason="false alarm")
         assert archived(site) == [("false", 12)]
         assert site.metric("verdicts_total", "false") == 1
-    assert server.told("reason") == [(None,), ("false alarm",)]
+    assert receiver.told("reason") == [(None,), ("false alarm",)]
 
 
 def test_a_verdict_survives_the_alerts_end_and_its_pictures_and_can_be_changed(tmp_path):
@@ -74,8 +74,8 @@ def test_a_verdict_survives_the_alerts_end_and_its_pictures_and_can_be_changed(t
         assert site.hub.judge("no such id", Verdict.REAL) is None
 
 
-def test_a_missed_event_and_calm_features_are_kept_for_training_and_never_sent(tmp_path, server):
-    with Driven(tmp_path, notify=server.notify) as site:
+def test_a_missed_event_and_calm_features_are_kept_for_training_and_never_sent(tmp_path, receiver):
+    with Driven(tmp_path, notify=receiver.notify) as site:
         assert site.hub.missed("gate") is None
         site.watch("gate")
 
@@ -91,7 +91,7 @@ def test_a_missed_event_and_calm_features_are_kept_for_training_and_never_sent(t
         assert site.store.evidence.read(id, Piece.SNAPSHOT) == JPEG
         site.handle(messages.CalmSample("gate", rows(FRIDAY + 900, 50)))
         assert sorted(archived(site)) == [("calm", 50), ("missed", 60)]
-    assert not server.messages
+    assert not receiver.messages
 
 
 def test_previews_are_asked_for_only_when_somebody_looks(tmp_path):
@@ -105,9 +105,9 @@ def test_previews_are_asked_for_only_when_somebody_looks(tmp_path):
         assert site.hub.preview("no such camera") is None
 
 
-def test_a_reload_touches_only_the_cameras_that_changed(tmp_path, server):
+def test_a_reload_touches_only_the_cameras_that_changed(tmp_path, receiver):
     before = cameras("same", "stricter", "moved", "gone")
-    with Driven(tmp_path, cameras=before, notify=server.notify) as site:
+    with Driven(tmp_path, cameras=before, notify=receiver.notify) as site:
         kept, lost = site.open("same"), site.open("gone")
         after = cameras("same", "stricter", "moved", "new")
         after["stricter"]["threshold"] = 0.9

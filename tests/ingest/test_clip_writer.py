@@ -36,7 +36,7 @@ def play(mp4):
 
 def missed_clip(camera):
     clips, latest = [], camera.worker.latest
-    ClipWriter("gate", camera.source.packet_buffer, clips.append).recall(
+    ClipWriter("gate", camera.source.packet_buffer, clips.append).cut_missed_event(
         "id", latest.received, latest.frame
     )
     return clips[0]
