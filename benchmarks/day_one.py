@@ -29,7 +29,7 @@ from prodisc.datasets.loading import stream_examples
 from prodisc.detector.head import Head
 from prodisc.encoder import extractor as features
 from prodisc.evaluation.metrics import Samples, clips, count_alerts, seconds_inside
-from prodisc.evaluation.scored import Scored
+from prodisc.evaluation.scored import ScoredVideo
 from prodisc.evaluation.threshold import choose_for_share
 from prodisc.features import CAMERA_FEATURES, MOTION, ROI, SCENE, Floats
 from prodisc.terminal import share
@@ -63,7 +63,7 @@ def thresholds_from_others(starters: Starters, footage: Footage) -> Thresholds:
     }
 
 
-def segment_auc(results: Sequence[Scored], lead_ins: Mapping[Path, float]) -> float:
+def segment_auc(results: Sequence[ScoredVideo], lead_ins: Mapping[Path, float]) -> float:
     """Each segment is labelled by its middle. Those in `lead_ins`, in seconds, are left out."""
     truth, scores = [], []
     for result in results:

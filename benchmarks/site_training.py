@@ -17,7 +17,7 @@ from prodisc.commands import common
 from prodisc.detector.head import Head
 from prodisc.detector.model import Model
 from prodisc.evaluation.metrics import clips, frames
-from prodisc.evaluation.scored import Scored
+from prodisc.evaluation.scored import ScoredVideo
 from prodisc.features import CAMERA_FEATURES
 from prodisc.training.bags import PreparedVideo, prepare
 from prodisc.training.crossval import assign_folds
@@ -61,7 +61,7 @@ def folds_of(footage: Footage, site: str, seed: int) -> Iterator[Fold]:
         yield Fold(start, train, test)
 
 
-def scored(head: Head, prepared: Sequence[PreparedVideo]) -> list[Scored]:
+def scored(head: Head, prepared: Sequence[PreparedVideo]) -> list[ScoredVideo]:
     return [item.scored_by(head) for item in prepared]
 
 

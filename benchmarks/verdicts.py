@@ -23,7 +23,7 @@ from prodisc.detector.hysteresis import logit, sigmoid
 from prodisc.detector.model import Model
 from prodisc.detector.scoring import Scorer
 from prodisc.evaluation import metrics
-from prodisc.evaluation.scored import Scored
+from prodisc.evaluation.scored import ScoredVideo
 from prodisc.training.crossval import assign_folds
 from prodisc.training.retrain import MAX_EASING, retrain
 from prodisc.verdicts import Archive, Note, Stretch
@@ -36,20 +36,20 @@ THRESHOLDS = [sigmoid(logit) for logit in np.arange(5, -8, -0.1)]
 
 
 @dataclass(frozen=True)
-class Camera:
+class ReplayedCamera:
     """Shows one video after another, and keeps its normal from each to the next."""
 
     name: str
     scorer: Scorer
 
-    def show(self, example: Example) -> Scored:
+    def show(self, example: Example) -> ScoredVideo:
         self.scorer.interrupt()
         rows = example.views[0]
-        return Scored.of(example, list(map(self.scorer.step, rows.spans[:, 1], rows.values)))
+        return ScoredVideo.of(example, list(map(self.scorer.step, rows.spans[:, 1], rows.values)))
 
 
-def shown(model: Model, footage: Footage) -> tuple[list[Camera], list[Scored]]:
-    cameras = [Camera(name, Scorer(model)) for name in CAMERAS]
+def shown(model: Model, footage: Footage) -> tuple[list[ReplayedCamera], list[ScoredVideo]]:
+    cameras = [ReplayedCamera(name, Scorer(model)) for name in CAMERAS]
     return cameras, [camera.show(each) for camera in cameras for each in footage[camera.name]]
 
 
@@ -65,7 +65,7 @@ def low_threshold(model: Model, reviewed: Footage) -> float:
     )
 
 
-def verdicts_on(result: Scored) -> Iterator[tuple[str, int, int]]:
+def verdicts_on(result: ScoredVideo) -> Iterator[tuple[str, int, int]]:
     """A verdict, and its first segment and end. An alert whose clip shows a fall is real."""
     falling = metrics.seconds_inside(result.spans, metrics.abnormal_stretches(result)) > 0
     edges = np.flatnonzero(np.diff(result.alerts, prepend=False, append=False))
@@ -77,9 +77,9 @@ def verdicts_on(result: Scored) -> Iterator[tuple[str, int, int]]:
         yield "calm", 0, len(falling)
 
 
-def review(model: Model, reviewed: Footage) -> tuple[list[Camera], list[Stretch]]:
+def review(model: Model, reviewed: Footage) -> tuple[list[ReplayedCamera], list[Stretch]]:
     """Cameras that were told of each false alarm, and what the monitor would have stored."""
-    cameras, stretches = [Camera(name, Scorer(model)) for name in CAMERAS], []
+    cameras, stretches = [ReplayedCamera(name, Scorer(model)) for name in CAMERAS], []
     for camera in cameras:
         for turn, example in enumerate(reviewed[camera.name]):
             times, rows = example.spans[:, 1] + turn * SECONDS_APART, example.views[0].values
@@ -114,7 +114,9 @@ def halves(footage: Footage, seed: int) -> tuple[Footage, Footage]:
     return reviewed, counted
 
 
-def trials(model: Model, reviewed: Footage, seed: int) -> Iterator[tuple[str, list[Camera]]]:
+def trials(
+    model: Model, reviewed: Footage, seed: int
+) -> Iterator[tuple[str, list[ReplayedCamera]]]:
     """Cameras that have all seen the reviewed half, and were taught in different ways."""
     yield "no verdicts", shown(model, reviewed)[0]
     raised = replace(model, threshold=sigmoid(logit(model.threshold) + MAX_EASING))

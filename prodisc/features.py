@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from prodisc.params import FORMAT_1, Params
 from prodisc.settings import Fraction
@@ -77,15 +77,13 @@ class EncoderParams(Params):
     roi_blocks: NonNegativeInt  # the last blocks, in which the ROI token sees only its patches
 
 
-class FeatureSpec(BaseModel):
+class FeatureSpec(Params):
     """All that a feature vector depends on. It travels with a model, so training and serving agree.
 
     `camera` features hold the scene's embedding, the embedding of what is active in it, motion
     figures and the picture's look. `clip` features hold the exact scene embedding alone, as in the
     paper. `foreign` features come from another extractor, such as I3D, and cannot be made here.
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     kind: Literal["camera", "clip", "foreign"]
     width: int = Field(gt=0)

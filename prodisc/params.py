@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Params(BaseModel):
-    """Its subclasses give no defaults, so a stored model can never fall back on the code."""
+    """A stored model never falls back on a default: format 2 is refused if it lacks a field."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 

@@ -52,8 +52,7 @@ class CameraSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     threshold: Threshold | None = Field(
-        default=None,
-        description="The score that opens an alert. By default, the model's threshold.",
+        default=None, description="The score that opens an alert. By default, the model's own."
     )
     watch: tuple[Phrase, ...] = Field(
         default=(), max_length=MAX_PHRASES, description="More things that should raise an alert."

@@ -20,7 +20,7 @@ from prodisc.detector.head import Head, HeadShape
 from prodisc.detector.model import NEW_MODEL_PARAMS, STARTER_PATH, Model
 from prodisc.detector.prompts import Descriptions, Prompts, embed_phrases
 from prodisc.detector.scoring import head_inputs
-from prodisc.evaluation.scored import Scored, score_example
+from prodisc.evaluation.scored import ScoredVideo, score_example
 from prodisc.evaluation.threshold import choose_for_share
 from prodisc.features import CAMERA_FEATURES, CLIP_WIDTH
 from prodisc.training.bags import Bag
@@ -110,7 +110,7 @@ class Starters:
                 if fold == held_out:
                     self._held_out[example.video.group] = model
 
-    def score(self, example: Example, threshold: float | None = None) -> Scored:
+    def score(self, example: Example, threshold: float | None = None) -> ScoredVideo:
         """By a model that never saw this video's group."""
         model = self._held_out.get(example.video.group, self.whole)
         return score_example(replace(model, threshold=threshold or model.threshold), example)

@@ -48,9 +48,8 @@ def choose_threshold(
     choice = choose_for_rate(list(results.values()), per_day)
 
     typer.echo(f"threshold: {choice.threshold:g}")
-    remarks = [
-        f"Alerts at this threshold in {duration(choice.seconds)} of footage: {choice.alerts}."
-    ]
+    length = duration(choice.seconds)
+    remarks = [f"Alerts at this threshold in {length} of footage: {choice.alerts}."]
     if choice.fitted:
         remarks.append(
             f"That is too few to count by, so the threshold for {per_day:g} per day is estimated "

@@ -131,20 +131,18 @@ def encode_videos(
     advance: Callable[[float], None],
 ) -> Iterator[Example]:
     """Each video's example, in order. Short videos share a batch; `advance` is told seconds."""
-    views = CROPS + 1 if crops else 1
+    views, width = CROPS + 1 if crops else 1, extractor.spec.width
     steps = (step for video in videos for step in _cut(_Recording(video), views, ignore))
     kv_caches: dict[_Recording, list[KVCache]] = defaultdict(
         lambda: [extractor.encoder.new_cache() for _ in range(views)]
     )
     for batch in _batches_ahead(steps, BATCH_PICTURES // views):
-        jobs = [job for each, cut in batch if cut for job in zip(kv_caches[each], cut, strict=True)]
-        features = iter(
-            extractor.extract(jobs).reshape(-1, views, extractor.spec.width) if jobs else ()
-        )
+        todo = [one for each, cut in batch if cut for one in zip(kv_caches[each], cut, strict=True)]
+        vectors = iter(extractor.extract(todo).reshape(-1, views, width) if todo else ())
         for recording, cut in batch:
             if cut:
                 recording.spans.append((cut[0].start, cut[0].end))
-                recording.features.append(next(features))
+                recording.features.append(next(vectors))
                 advance(cut[0].end - cut[0].start)
             else:
                 del kv_caches[recording]

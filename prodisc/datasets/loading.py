@@ -6,12 +6,7 @@ from typing import Literal
 
 from prodisc.datasets.encoding import FeatureCache, encode_videos
 from prodisc.datasets.examples import Example, check_fit, read_example, stored_spec
-from prodisc.datasets.labels import (
-    Video,
-    normal_folders,
-    read_sorted,
-    read_table,
-)
+from prodisc.datasets.labels import Video, normal_folders, read_sorted, read_table
 from prodisc.datasets.published import find_published
 from prodisc.encoder.extractor import FeatureExtractor
 from prodisc.errors import InputError
@@ -57,7 +52,7 @@ def _named(folder: Path, name: str) -> Path | None:
 
 
 def infer_spec(videos: Sequence[Video]) -> FeatureSpec:
-    """The kind of features that the features among `videos` have, or else a camera's."""
+    """The spec of the stored features among `videos`, or else a camera's."""
     stored = next((video for video in videos if video.is_features), None)
     return stored_spec(stored.path) if stored else CAMERA_FEATURES
 

@@ -136,9 +136,8 @@ class Calibration:
         view.seen = np.minimum(view.seen + 1, self._memory_segments)
         rates = np.where(happening, 1 / self._memory_segments, 1 / view.seen)
         rates[self._matched_for > self._params.brief_segments] = 0
-        view.logits = (view.logits + rates * np.minimum(rise, self._params.largest_step)).astype(
-            np.float32
-        )
+        step = rates * np.minimum(rise, self._params.largest_step)
+        view.logits = (view.logits + step).astype(np.float32)
 
     def _head_inputs(
         self, vector: Floats, calibrated: Floats, logits: Floats, motion: MotionCues

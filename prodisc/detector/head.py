@@ -3,19 +3,19 @@
 from itertools import pairwise
 
 import torch
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
+
+from prodisc.params import Params
 
 MAX_WINDOW = 256
 MAX_LAYERS = 8
 _SHORTEST_LENGTH = 1e-12
 
 
-class HeadShape(BaseModel):
+class HeadShape(Params):
     """The head's architecture, stored with its weights."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     width: int = Field(gt=0, description="Columns of the embedding.")
     cues: int = Field(default=0, ge=0, description="Calibrated figures after the embedding.")

@@ -63,7 +63,7 @@ class _Metadata(BaseModel):
 class Model:
     head: Head
     spec: FeatureSpec
-    threshold: float  # the suggested threshold
+    threshold: float  # for cameras that set none
     prompts: Prompts | None = None  # with none, features reach the head uncalibrated
     training: dict[str, Any] = field(default_factory=dict)  # how it was made and how it measured
     params: ScoringParams = NEW_MODEL_PARAMS
@@ -112,15 +112,8 @@ class Model:
             head.load_state_dict(weights, assign=True)
         except (KeyError, RuntimeError):
             raise InputError(f"{path}: the model's weights do not fit its metadata") from None
-        return cls(
-            head.eval(),
-            metadata.spec,
-            metadata.threshold,
-            prompts,
-            metadata.training,
-            metadata.scoring,
-            metadata.format_version,
-        )
+        rest = (metadata.training, metadata.scoring, metadata.format_version)
+        return cls(head.eval(), metadata.spec, metadata.threshold, prompts, *rest)
 
     def _serialised(self) -> bytes:
         tensors = {name: value.contiguous() for name, value in self.head.state_dict().items()}

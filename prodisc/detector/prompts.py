@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from prodisc.encoder import embed_texts
 from prodisc.features import CLIP_WIDTH, ROI, SCENE, Floats
@@ -14,7 +14,7 @@ from prodisc.params import Params
 from prodisc.settings import CameraSettings
 
 # Loading the text tower takes seconds, and many cameras share their phrases.
-_embedded: dict[tuple[str, tuple[str, ...], Path | None], Floats] = {}
+_embedded: dict[tuple[tuple[str, ...], Path | None], dict[str, Floats]] = {}
 
 
 class PromptParams(Params):
@@ -27,10 +27,8 @@ class PromptParams(Params):
     synonyms: dict[str, str]
 
 
-class Event(BaseModel):
+class Event(Params):
     """An event: how it looks, and the logits that each motion cue adds to it."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
     phrases: tuple[str, ...] = Field(min_length=1)
@@ -43,9 +41,7 @@ class Event(BaseModel):
     drop: float = 0
 
 
-class Descriptions(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Descriptions(Params):
     events: tuple[Event, ...] = Field(min_length=1, alias="kinds")
     normal: tuple[str, ...] = Field(min_length=1)
 
@@ -64,16 +60,14 @@ def embed_phrases(
     phrases: Sequence[str], templates: tuple[str, ...], weights: Path | None = None
 ) -> Floats:
     """Each phrase's unit embedding: the mean over the templates."""
-    new = [
-        phrase for phrase in dict.fromkeys(phrases) if (phrase, templates, weights) not in _embedded
-    ]
+    known = _embedded.setdefault((templates, weights), {})
+    new = [phrase for phrase in dict.fromkeys(phrases) if phrase not in known]
     if new:
         texts = [template.replace("{}", phrase) for phrase in new for template in templates]
         means = embed_texts(texts, weights).reshape(len(new), -1, CLIP_WIDTH).mean(axis=1)
         for phrase, mean in zip(new, means, strict=True):
-            _embedded[phrase, templates, weights] = mean / np.linalg.norm(mean)
-    embeddings = [_embedded[phrase, templates, weights] for phrase in phrases]
-    return np.array(embeddings, np.float32).reshape(-1, CLIP_WIDTH)
+            known[phrase] = mean / np.linalg.norm(mean)
+    return np.array([known[phrase] for phrase in phrases], np.float32).reshape(-1, CLIP_WIDTH)
 
 
 class Vocabulary:
@@ -92,9 +86,8 @@ class Vocabulary:
         self.built_in = len(known.events)
         own = (*settings.watch, *settings.normal)
         self._phrases = (*known.phrases, *own)
-        self._embeddings = np.vstack(
-            [prompts.embeddings, embed_phrases(own, params.templates, weights)]
-        )
+        own_embeddings = embed_phrases(own, params.templates, weights)
+        self._embeddings = np.vstack([prompts.embeddings, own_embeddings])
         # (events, phrases): which phrases speak against each event, for it, and which name it.
         self._against = np.tile(self._among(known.normal), (len(self.events), 1)).astype(float)
         self._for = np.array([self._among(event.phrases) for event in self.events])
@@ -112,10 +105,8 @@ class Vocabulary:
 
     def match(self, vector: Floats) -> tuple[Floats, list[str]]:
         """Each event's logit against normal, and its closest phrase."""
-        params = self._params
-        logits = (
-            params.logit_scale * self._embeddings @ np.column_stack([vector[SCENE], vector[ROI]])
-        )
+        params, pictures = self._params, np.column_stack([vector[SCENE], vector[ROI]])
+        logits = params.logit_scale * self._embeddings @ pictures
         odds = np.exp(logits - logits.max(), dtype=float)
         by_event = np.log((self._for @ odds) / (self._against @ odds)).mean(axis=1)
         likeness = logits.mean(axis=1)

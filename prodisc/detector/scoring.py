@@ -81,14 +81,10 @@ class Scorer:
         self._settings = settings = settings or CameraSettings()
         self._window = _Window(model, new_calibration(model, settings, weights))
         self._suppressions = Suppressions(model.head.shape.width, model.params.suppressions)
-        self._hysteresis = Hysteresis(
-            settings.threshold or model.threshold, model.params.hysteresis
-        )
-        self._takeover = Takeover(self._model.params.hysteresis)
-        self._unexplained: list[tuple[Floats, float]] = []
-        fits = not baseline or load_baseline(
-            baseline, self._basis, self._baseline, self._suppressions
-        )
+        threshold = settings.threshold or model.threshold
+        self._hysteresis = Hysteresis(threshold, model.params.hysteresis)
+        self._forget_alert()
+        fits = not baseline or load_baseline(baseline, *self._saved_parts)
         if not fits and (calibration := self._window.calibration):
             calibration.use(calibration.vocabulary)  # They may have had other watch phrases.
 
@@ -151,17 +147,15 @@ class Scorer:
 
     def saved_baseline(self) -> bytes:
         """This camera's baseline and suppressions, as plain versioned data."""
-        return save_baseline(self._basis, self._baseline, self._suppressions)
+        return save_baseline(*self._saved_parts)
 
     @property
-    def _basis(self) -> Basis:
+    def _saved_parts(self) -> tuple[Basis, Baseline, Suppressions]:
         watch = self._settings.model_dump_json(include={"watch"})
-        return Basis(self._model.fingerprint, _baseline_settings(self._settings), watch)
-
-    @property
-    def _baseline(self) -> Baseline:
+        basis = Basis(self._model.fingerprint, _baseline_settings(self._settings), watch)
         calibration = self._window.calibration
-        return calibration.baseline if calibration else Baseline(self._model.params.baseline)
+        baseline = calibration.baseline if calibration else Baseline(self._model.params.baseline)
+        return basis, baseline, self._suppressions
 
     def _embedding(self, segment: Calibrated) -> Floats:
         return segment.inputs[: self._model.head.shape.width]
@@ -175,9 +169,7 @@ class Scorer:
         params = self._model.params.suppressions
         if len(self._unexplained) < params.unexplained_segments:
             return False
-        self._suppress(
-            self._unexplained[params.unexplained_segments // 2 :], params.patience_segments
-        )
+        self._suppress(self._unexplained[len(self._unexplained) // 2 :], params.patience_segments)
         return True
 
     def _suppress(
@@ -191,7 +183,7 @@ class Scorer:
 
     def _forget_alert(self) -> None:
         self._takeover = Takeover(self._model.params.hysteresis)
-        self._unexplained.clear()
+        self._unexplained: list[tuple[Floats, float]] = []
 
 
 def _baseline_settings(settings: CameraSettings) -> str:

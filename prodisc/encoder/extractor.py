@@ -26,7 +26,7 @@ NUMERICS_VERSION = 3
 class KVCache:
     """What the encoder remembers of one camera."""
 
-    selector: PatchSelector | None = None
+    selector: PatchSelector
     tensor: torch.Tensor | None = None
     roi: bytes | None = None
     embeddings: NDArray[np.float32] = field(
@@ -67,7 +67,7 @@ class Encoder:
 
     def new_cache(self) -> KVCache:
         """Start a camera afresh."""
-        return KVCache()
+        return KVCache(PatchSelector(self._params))
 
     def encode(self, inputs: Sequence[EncoderInput]) -> NDArray[np.float32]:
         """Return (N, 2, 512): each picture's unit embedding, then its ROI embedding.
@@ -87,11 +87,8 @@ class Encoder:
     def _plan(self, each: EncoderInput) -> PassItem | None:
         """None when the camera's last embeddings still stand."""
         kv_cache = each.kv_cache
-        if kv_cache.tensor is None or kv_cache.selector is None:
-            kv_cache.tensor, kv_cache.selector = (
-                self._tower.new_cache(),
-                PatchSelector(self._params),
-            )
+        if kv_cache.tensor is None:
+            kv_cache.tensor = self._tower.new_cache()
         patches = np.arange(PATCHES) if self._exact else kv_cache.selector.select(each.picture)
         roi = each.roi if each.roi is not None and each.roi.any() else None
         before, kv_cache.roi = kv_cache.roi, None if roi is None else roi.tobytes()
@@ -131,12 +128,8 @@ class FeatureExtractor:
 
     def extract(self, batch: Sequence[tuple[KVCache, Segment]]) -> Floats:
         """One feature vector per segment. A camera may come several times, in time order."""
-        embeddings = self.encoder.encode(
-            [
-                EncoderInput(kv_cache, segment.picture, segment.motion.roi)
-                for kv_cache, segment in batch
-            ]
-        )
+        inputs = [EncoderInput(cache, each.picture, each.motion.roi) for cache, each in batch]
+        embeddings = self.encoder.encode(inputs)
         scene, roi = embeddings[:, 0], embeddings[:, 1]
         if self.spec.kind == "clip":
             return scene

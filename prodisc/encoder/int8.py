@@ -12,7 +12,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from prodisc.encoder.layers import Affine, Block, NormLinear, ResidualLinear
+from prodisc.encoder.layers import Affine, Block, BlockLayers, NormLinear, ResidualLinear
 
 RANGES_FILE = Path(__file__).with_name("ranges.safetensors")
 _TOP_INPUT, _TOP_WEIGHT = 255, 127
@@ -97,11 +97,7 @@ class _IntegerResidualLinear:
         tokens.addcmul_(self._product(steps), step).add_(self._bias)
 
 
-def integer_block(
-    layers: tuple[NormLinear, ResidualLinear, NormLinear, ResidualLinear],
-    index: int,
-    attention: torch.dtype,
-) -> Block:
+def integer_block(layers: BlockLayers, index: int, attention: torch.dtype) -> Block:
     qkv, proj, fc1, fc2 = layers
     ranges = load_file(RANGES_FILE)["ranges"][index]
     return Block(

@@ -67,9 +67,10 @@ class Block:
     fc2: Callable[[Tensor, Tensor], None]
 
 
-def read_block(
-    weights: Weights, index: int, precision: Precision
-) -> tuple[NormLinear, ResidualLinear, NormLinear, ResidualLinear]:
+BlockLayers = tuple[NormLinear, ResidualLinear, NormLinear, ResidualLinear]
+
+
+def read_block(weights: Weights, index: int, precision: Precision) -> BlockLayers:
     """The layers of a `Block`, with the constant factors folded in."""
 
     def read(name: str) -> Affine:

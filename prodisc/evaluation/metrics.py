@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from prodisc.datasets.labels import Span
-from prodisc.evaluation.scored import Scored
+from prodisc.evaluation.scored import ScoredVideo
 from prodisc.terminal import duration, share
 
 Numbers = NDArray[np.float64]
@@ -75,7 +75,7 @@ class Accuracy:
     alerts: AlertCounts
 
 
-def measure(results: Sequence[Scored]) -> Accuracy:
+def measure(results: Sequence[ScoredVideo]) -> Accuracy:
     every_frame = frames(results)
     return Accuracy(
         videos=len(results),
@@ -87,7 +87,7 @@ def measure(results: Sequence[Scored]) -> Accuracy:
     )
 
 
-def frames(results: Sequence[Scored]) -> Samples:
+def frames(results: Sequence[ScoredVideo]) -> Samples:
     """The standard protocol: each frame takes its segment's score, and all videos are pooled.
 
     A segment counts twice, weighted by its seconds inside and outside events, which is the same as
@@ -105,13 +105,13 @@ def frames(results: Sequence[Scored]) -> Samples:
     return Samples(truth > 0, scores, seconds)
 
 
-def clips(results: Sequence[Scored]) -> Samples:
+def clips(results: Sequence[ScoredVideo]) -> Samples:
     """Each video by its highest score."""
     truth = np.array([result.video.abnormal for result in results], bool)
     return Samples(truth, np.array([each.scores.max() for each in results]), np.ones(len(truth)))
 
 
-def count_alerts(results: Sequence[Scored]) -> AlertCounts:
+def count_alerts(results: Sequence[ScoredVideo]) -> AlertCounts:
     timed = [result for result in results if result.video.events]
     untimed = [result for result in results if result.video.abnormal and not result.video.events]
     delays = [seconds for result in timed if (seconds := delay(result)) is not None]
@@ -130,7 +130,7 @@ def count_alerts(results: Sequence[Scored]) -> AlertCounts:
     )
 
 
-def delay(result: Scored) -> float | None:
+def delay(result: ScoredVideo) -> float | None:
     """Seconds from the start of the first event that was caught to its alert; None for a miss."""
     for time in result.alert_starts:
         for start, end in result.video.events or ():
@@ -139,23 +139,23 @@ def delay(result: Scored) -> float | None:
     return None
 
 
-def false_starts(result: Scored) -> list[float]:
+def false_starts(result: ScoredVideo) -> list[float]:
     """The alerts that start where the labels say that nothing happens."""
-    excused = abnormal_stretches(result)
+    abnormal = abnormal_stretches(result)
     return [
         time
         for time in result.alert_starts
-        if not any(start <= time <= end for start, end in excused)
+        if not any(start <= time <= end for start, end in abnormal)
     ]
 
 
-def normal_seconds(result: Scored) -> float:
+def normal_seconds(result: ScoredVideo) -> float:
     inside = seconds_inside(result.spans, abnormal_stretches(result))
     seconds = float(np.diff(result.spans).sum() - inside.sum())
     return seconds if seconds > _ROUNDING_SECONDS else 0.0
 
 
-def abnormal_stretches(result: Scored) -> list[Span]:
+def abnormal_stretches(result: ScoredVideo) -> list[Span]:
     """Where an alert is not false: around the events, or anywhere if their times are unknown."""
     events = result.video.events or ()
     if result.video.abnormal and not events:

@@ -18,7 +18,7 @@ from prodisc.settings import CameraSettings
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredVideo:
     """One video's scores. An alert starts when the segment that opens it ends."""
 
     video: Video
@@ -29,12 +29,12 @@ class Scored:
     hysteresis: HysteresisParams = DEFAULT_HYSTERESIS  # of the model that gave the scores
 
     @classmethod
-    def of(cls, example: Example, segments: Sequence[SegmentScore]) -> "Scored":
+    def of(cls, example: Example, segments: Sequence[SegmentScore]) -> "ScoredVideo":
         scores = np.array([each.score for each in segments])
         starts = example.spans[[each.opened for each in segments], 1].tolist()
         return cls(example.video, example.spans, scores, [each.alert for each in segments], starts)
 
-    def at_threshold(self, threshold: float) -> "Scored":
+    def at_threshold(self, threshold: float) -> "ScoredVideo":
         """The same scores, with the alerts that they raise at this threshold."""
         hysteresis, ends = Hysteresis(threshold, self.hysteresis), self.spans[:, 1].tolist()
         alerts = list(map(hysteresis.step, ends, self.scores.tolist()))
@@ -47,19 +47,17 @@ def score_example(
     example: Example,
     settings: CameraSettings | None = None,
     weights: Path | None = None,
-) -> Scored:
+) -> ScoredVideo:
     """Score one video from a fresh start. The scores of several crops are averaged."""
     try:
-        views = [
-            score_features(model, features, settings, weights) for features in example.scored_views
-        ]
+        views = [score_features(model, view, settings, weights) for view in example.scored_views]
     except InputError as error:
         raise InputError(f"{example.video.path}: {error}") from None
     if len(views) == 1:
-        return replace(Scored.of(example, views[0]), hysteresis=model.params.hysteresis)
+        return replace(ScoredVideo.of(example, views[0]), hysteresis=model.params.hysteresis)
     scores = np.mean([[each.score for each in view] for view in views], axis=0)
     threshold = (settings and settings.threshold) or model.threshold
-    mean = Scored(example.video, example.spans, scores, hysteresis=model.params.hysteresis)
+    mean = ScoredVideo(example.video, example.spans, scores, hysteresis=model.params.hysteresis)
     return mean.at_threshold(threshold)
 
 
@@ -69,7 +67,7 @@ def score_videos(
     settings: CameraSettings,
     device: str,
     weights: Path | None,
-) -> Iterator[tuple[Example, Scored]]:
+) -> Iterator[tuple[Example, ScoredVideo]]:
     """Each video as a camera with these settings would see it, one at a time."""
     Scorer(model, settings, weights=weights)  # Settings that the model cannot use fail first.
     for example in stream_examples(

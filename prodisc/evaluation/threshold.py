@@ -15,7 +15,7 @@ import torch
 from prodisc.detector.hysteresis import sigmoid
 from prodisc.errors import InputError
 from prodisc.evaluation.metrics import count_alerts
-from prodisc.evaluation.scored import Scored
+from prodisc.evaluation.scored import ScoredVideo
 from prodisc.terminal import SECONDS_PER_DAY, duration
 
 # The footage must last at least this share of the wanted time between false alerts,
@@ -30,7 +30,7 @@ _LEAST_REACH = 0.5  # logits that the fit may go past the highest peak
 _LENGTH_SLACK = 0.99  # A "6 hour" recording is often a few frames short.
 _LOGITS = np.linspace(-9, 9, 2049)[1:].tolist()
 _THRESHOLD_DIGITS = 4
-_ROUND_THRESHOLDS = [round(sigmoid(logit), 3) for logit in np.arange(5, -5, -0.05)[::-1]]
+_ROUNDED = [round(sigmoid(logit), 3) for logit in np.arange(5, -5, -0.05)[::-1]]
 PASSED_SHARE = 0.95
 _SCORE_DIGITS = 6  # as many as prodisc-score writes
 
@@ -48,7 +48,7 @@ def _lowest(candidates: Sequence[float], within_budget: Callable[[float], bool])
     return candidates[bisect_left(candidates, True, hi=len(candidates) - 1, key=within_budget)]
 
 
-def choose_for_share(results: Sequence[Scored], share: float) -> float:
+def choose_for_share(results: Sequence[ScoredVideo], share: float) -> float:
     """The lowest threshold down to which at most this share of the videos have a false alert."""
 
     @cache
@@ -57,12 +57,10 @@ def choose_for_share(results: Sequence[Scored], share: float) -> float:
         return alerts.false <= share * alerts.videos_with_normal
 
     # A lower one can hide a false alert inside a true one, so all the higher ones must pass too.
-    return _lowest(
-        _ROUND_THRESHOLDS, lambda low: all(is_quiet(t) for t in _ROUND_THRESHOLDS if t >= low)
-    )
+    return _lowest(_ROUNDED, lambda low: all(is_quiet(t) for t in _ROUNDED if t >= low))
 
 
-def suggest_threshold(results: Sequence[Scored]) -> float:
+def suggest_threshold(results: Sequence[ScoredVideo]) -> float:
     """One that 95% of new normal videos should pass, or all of them while they are few.
 
     It lies halfway, in logits, from the highest score that must pass to the next abnormal video's.
@@ -90,7 +88,7 @@ def check_enough(seconds: float, per_day: float) -> None:
     )
 
 
-def choose_for_rate(results: Sequence[Scored], per_day: float) -> Choice:
+def choose_for_rate(results: Sequence[ScoredVideo], per_day: float) -> Choice:
     seconds = float(sum(np.diff(result.spans).sum() for result in results))
     check_enough(seconds, per_day)
     allowed = per_day * seconds / SECONDS_PER_DAY
@@ -111,7 +109,7 @@ def choose_for_rate(results: Sequence[Scored], per_day: float) -> Choice:
     return Choice(threshold, seconds, alerts, fitted)
 
 
-def _lowest_logit(results: Sequence[Scored], alerts: int) -> float:
+def _lowest_logit(results: Sequence[ScoredVideo], alerts: int) -> float:
     """The lowest logit at which the footage raises at most this many alerts."""
 
     def raised(logit: float) -> int:
@@ -120,6 +118,6 @@ def _lowest_logit(results: Sequence[Scored], alerts: int) -> float:
     return _lowest(_LOGITS, lambda logit: raised(logit) <= alerts)
 
 
-def _nuisance(result: Scored) -> int:
+def _nuisance(result: ScoredVideo) -> int:
     open_seconds = np.diff(result.spans)[np.array(result.alerts)].sum()
     return max(len(result.alert_starts), int(open_seconds // _SECONDS_PER_REPEAT))

@@ -18,7 +18,7 @@ from prodisc.detector.head import Head
 from prodisc.detector.hysteresis import DEFAULT_HYSTERESIS, HysteresisParams
 from prodisc.detector.model import Model
 from prodisc.detector.scoring import head_inputs
-from prodisc.evaluation.scored import Scored
+from prodisc.evaluation.scored import ScoredVideo
 from prodisc.features import Floats
 
 STRETCH_SEGMENTS = 16
@@ -127,28 +127,28 @@ class PreparedVideo:
         bag = Bag(inputs, video.abnormal)
         return cls(video, example.digest, example.spans, bag, len(example.scored_views), scenery)
 
-    def scored_by(self, head: Head, hysteresis: HysteresisParams = DEFAULT_HYSTERESIS) -> Scored:
+    def scored_by(
+        self, head: Head, hysteresis: HysteresisParams = DEFAULT_HYSTERESIS
+    ) -> ScoredVideo:
         """The scores that a camera would give, worked out for the whole video at once."""
         views = self.bag.views[: self.scored_views]
         logits = torch.from_numpy(np.stack([segment_logits(head, view) for view in views]))
         scores = logits.sigmoid().double().mean(dim=0).numpy()
-        return Scored(self.video, self.spans, scores, hysteresis=hysteresis)
+        return ScoredVideo(self.video, self.spans, scores, hysteresis=hysteresis)
 
 
 def prepare(
     examples: Iterable[Example], start: Model | None, scratch: Path | None = None
 ) -> list[PreparedVideo]:
     """Holds one video in memory at a time. The rest go to a nameless file in `scratch`."""
-    entries = []
+    entries, calibrated = [], bool(start and start.prompts)
     with tempfile.TemporaryFile(dir=scratch) as file:
         for example in examples:
             for view in example.views:
                 inputs = np.ascontiguousarray(head_inputs(start, view), np.float32)
                 file.write(inputs.data)
             shape = (len(example.views), *inputs.shape)
-            entries.append(
-                (PreparedVideo.of(example, (), calibrated=bool(start and start.prompts)), shape)
-            )
+            entries.append((PreparedVideo.of(example, (), calibrated), shape))
         file.flush()
         remaining = np.asarray(np.memmap(file, np.float32, "r"))
     prepared = []

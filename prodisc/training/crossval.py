@@ -8,7 +8,7 @@ import numpy as np
 
 from prodisc.datasets.labels import Video
 from prodisc.errors import InputError
-from prodisc.evaluation.scored import Scored
+from prodisc.evaluation.scored import ScoredVideo
 from prodisc.evaluation.threshold import suggest_threshold
 
 # With fewer, some fold would be trained without that class.
@@ -61,7 +61,7 @@ def assign_folds(videos: Sequence[Video], folds: int, seed: int) -> list[int]:
     return [fold_of[_group(video)] for video in videos]
 
 
-def with_honest_alerts(results: Sequence[Scored], fold_of: Sequence[int]) -> list[Scored]:
+def with_honest_alerts(results: Sequence[ScoredVideo], fold_of: Sequence[int]) -> list[ScoredVideo]:
     """Each fold's alerts, at the threshold that the other folds suggest."""
     pairs = list(zip(results, fold_of, strict=True))
     thresholds = {

@@ -64,13 +64,13 @@ class Estimate:
             )
         if self.new.videos < FEW_EXAMPLES:
             yield ROUGH
-        threshold = f"The suggested threshold, {self.threshold:.6g}, is stored in the model."
+        remark = f"The suggested threshold, {self.threshold:.6g}, is stored in the model."
         if (seconds := self.new.alerts.normal_seconds) < SECONDS_PER_DAY:
-            threshold += (
+            remark += (
                 f" {duration(seconds)} of normal footage cannot tell false alerts per day: "
                 "run prodisc-level on a long normal recording for that."
             )
-        yield threshold
+        yield remark
 
 
 def as_record(result: "Estimate | Comparison") -> dict[str, Any]:
@@ -157,13 +157,11 @@ class Comparison:
             )
         if sum(total for key, (_, total) in self.new.items() if key != "calm") < FEW_EXAMPLES:
             yield ROUGH
-        threshold = (
-            f"The threshold stays at {self.threshold:.3g}, and each camera keeps its own threshold."
-        )
+        remark = f"The threshold stays at {self.threshold:.3g}, and each camera keeps its own."
         if self.easing:
-            threshold += (
+            remark += (
                 " The confirmed events had room to spare, so the new model is less alert to all "
                 "events, as if the threshold were "
                 f"{sigmoid(logit(self.threshold) + self.easing):.3g}."
             )
-        yield threshold
+        yield remark

@@ -52,9 +52,8 @@ def read_reviews(
         video = Video(path, _is_event(note), None if _is_event(note) else (), group_of[path])
         example = Example(video, [Features.evenly(stretch.features[covered])])
         item = PreparedVideo.of(example, [cameras.head_inputs(stretch)[covered]], calibrated=True)
-        reviews.append(
-            ReviewedVideo(note.verdict, note.settings.threshold or model.threshold, item)
-        )
+        threshold = note.settings.threshold or model.threshold
+        reviews.append(ReviewedVideo(note.verdict, threshold, item))
     return reviews
 
 

@@ -122,8 +122,8 @@ def _fine_tuned(running: Model, reviews: Sequence[ReviewedVideo], seed: int) -> 
 
 def _half_and_half(reviewed: Sequence[Bag], others: Sequence[Bag]) -> list[Bag]:
     """All of them, with the reviewed ones repeated until they make up about half of their class."""
-    judged_in, others_in = (Counter(bag.abnormal for bag in bags) for bags in (reviewed, others))
-    repeats = {label: math.ceil(others_in[label] / count) for label, count in judged_in.items()}
+    reviewed_in, others_in = (Counter(bag.abnormal for bag in each) for each in (reviewed, others))
+    repeats = {label: math.ceil(others_in[label] / count) for label, count in reviewed_in.items()}
     return [*others, *(bag for bag in reviewed for _ in range(repeats[bag.abnormal]))]
 
 

@@ -15,10 +15,10 @@ _SHIFTS = (0.15, 0.3)
 
 
 def synthesise(
-    prepared: Sequence[PreparedVideo], model: Model, per_class: int, seed: int
+    videos: Sequence[PreparedVideo], model: Model, per_class: int, seed: int
 ) -> list[Bag]:
     """Every event in these scenes. Without them, a head forgets the events that it lacks."""
-    scenery = [item.scenery for item in prepared if item.scenery is not None]
+    scenery = [item.scenery for item in videos if item.scenery is not None]
     return list(synthetic_bags(scenery, model, np.random.default_rng(seed), per_class))
 
 

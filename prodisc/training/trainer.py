@@ -14,7 +14,7 @@ from prodisc.detector.head import Head
 from prodisc.detector.model import NEW_MODEL_PARAMS, Model, ScoringParams
 from prodisc.errors import InputError
 from prodisc.evaluation.metrics import measure
-from prodisc.evaluation.scored import Scored
+from prodisc.evaluation.scored import ScoredVideo
 from prodisc.evaluation.threshold import suggest_threshold
 from prodisc.features import CLIP_FEATURES, FeatureSpec
 from prodisc.terminal import progress_bar
@@ -31,8 +31,8 @@ from prodisc.training.recipe import Recipe, paper_recipe, scratch_recipe, site_r
 from prodisc.training.synthetic import synthesise
 
 # More would cost accuracy on the site's own events.
-_VIDEOS_PER_SYNTHETIC_EVENT = 5
-_SYNTHETIC_EVENTS = (8, 96)
+_VIDEOS_PER_SYNTHETIC = 5
+_SYNTHETIC_RANGE = (8, 96)
 
 
 def train_on(
@@ -72,7 +72,7 @@ def spec_for(videos: Sequence[Video], paper: bool) -> FeatureSpec:
 @dataclass(frozen=True)
 class Trainer:
     spec: FeatureSpec
-    start: Model | None = None  # a working detector to adjust; its prompts prepare the prepared
+    start: Model | None = None  # a working detector to adjust; its prompts calibrate the videos
     paper: bool = False
     seed: int = 0
 
@@ -92,9 +92,7 @@ class Trainer:
         start = self.start.head if self.start else None
         bags = [item.bag for item in prepared]
         if self.start and self.start.prompts:
-            per_class = int(
-                np.clip(len(prepared) // _VIDEOS_PER_SYNTHETIC_EVENT, *_SYNTHETIC_EVENTS)
-            )
+            per_class = int(np.clip(len(prepared) // _VIDEOS_PER_SYNTHETIC, *_SYNTHETIC_RANGE))
             bags += synthesise(prepared, self.start, per_class, self.seed)
         head = fit(bags, recipe, self.seed, start, on_step)
         if not all(weights.isfinite().all() for weights in head.parameters()):
@@ -103,9 +101,8 @@ class Trainer:
 
     def train(self, prepared: Sequence[PreparedVideo], folds: int) -> tuple[Model, Estimate]:
         """Cross-validates for the threshold and the estimate, then trains on every video."""
-        videos = with_copies_grouped(
-            [item.video for item in prepared], [item.digest for item in prepared]
-        )
+        digests = [each.digest for each in prepared]
+        videos = with_copies_grouped([each.video for each in prepared], digests)
         check_trainable(videos)
         fold_of = assign_folds(videos, folds, self.seed)
         with progress_bar("Training", len(set(fold_of)) + 1) as advance:
@@ -118,7 +115,7 @@ class Trainer:
             "start": self.start.fingerprint if self.start else None,
             "recipe": self.recipe(prepared).record(),
             "estimate": as_record(estimate),
-            "trained_on": sorted({item.digest for item in prepared} | self._seen_by_start()),
+            "trained_on": sorted(set(digests) | self._seen_by_start()),
         }
         prompts = self.start.prompts if self.start else None
         return Model(head, self.spec, estimate.threshold, prompts, record, self._params), estimate
@@ -128,7 +125,7 @@ class Trainer:
         prepared: Sequence[PreparedVideo],
         fold_of: Sequence[int],
         advance: Callable[[float], None],
-    ) -> list[Scored]:
+    ) -> list[ScoredVideo]:
         pairs = list(zip(prepared, fold_of, strict=True))
         heads = {
             fold: self.head([item for item, other in pairs if other != fold], advance)
@@ -137,7 +134,10 @@ class Trainer:
         return [item.scored_by(heads[fold], self._params.hysteresis) for item, fold in pairs]
 
     def _estimate(
-        self, prepared: Sequence[PreparedVideo], held_out: Sequence[Scored], fold_of: Sequence[int]
+        self,
+        prepared: Sequence[PreparedVideo],
+        held_out: Sequence[ScoredVideo],
+        fold_of: Sequence[int],
     ) -> Estimate:
         starter = None
         if start := self.start:

@@ -53,9 +53,9 @@ class MotionMeter:
     def _figures(
         self, greys: Sequence[Pixels], times: Sequence[float], changed: NDArray[np.bool_]
     ) -> MotionFigures:
-        params = self._params
+        params, grid = self._params, self._params.grid
         backwards = self._backward_flow(greys[2], greys[1])
-        velocity = backwards / (-params.grid * (times[2] - times[1]))
+        velocity = backwards / (-grid * (times[2] - times[1]))
         sample = velocity[::4, ::4].reshape(-1, 2)
         pan = np.median(sample, axis=0)
         moving = changed & (np.hypot(*(velocity - pan).transpose(2, 0, 1)) > params.min_speed)
@@ -64,9 +64,7 @@ class MotionMeter:
         velocity = velocity[moving]
         jolt = 0.0
         if times[1] > times[0]:
-            before = self._backward_flow(greys[1], greys[0]) / (
-                -params.grid * (times[1] - times[0])
-            )
+            before = self._backward_flow(greys[1], greys[0]) / (-grid * (times[1] - times[0]))
             followed = cv2.remap(before, self._pixels + backwards, None, cv2.INTER_LINEAR)
             jolt = float(np.median(np.hypot(*(velocity - followed[moving]).T)))
         return MotionFigures(

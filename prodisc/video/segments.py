@@ -81,9 +81,7 @@ class Segmenter:
         return Segment(start, start + SEGMENT_SECONDS, picture, motion, _look(picture))
 
     def _one_gap_before(self, later: TimedFrame) -> TimedFrame:
-        wanted = (
-            later[0] - _PARAMS.motion_gap_seconds + _TIME_ROUNDING
-        )  # Ties go one way, live or not.
+        wanted = later[0] - _PARAMS.motion_gap_seconds + _TIME_ROUNDING  # Ties always go one way.
         earlier = (each for each in self._recent if each[0] < later[0])
         return min(earlier, key=lambda each: abs(each[0] - wanted), default=later)
 

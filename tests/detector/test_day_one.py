@@ -23,7 +23,7 @@ ROAD = "street/Normal_Videos_452_x264.mp4"
 MINUTE = 120  # segments
 
 
-class Camera:
+class ClockedScorer:
     """A scorer with a clock."""
 
     def __init__(self, model, baseline=None, **settings):
@@ -94,7 +94,7 @@ def infrared_with_a_flash(time, picture):
 
 @pytest.mark.parametrize("change", [lights_off_and_on, infrared_with_a_flash])
 def test_a_change_of_light_raises_no_alert(starter, features_of, room_frames, fall, change):
-    camera = Camera(starter)
+    camera = ClockedScorer(starter)
     assert camera.alerts(features_of(retouched(room_frames, change))) == []
     assert camera.alerts(fall)
 
@@ -105,25 +105,27 @@ def test_a_fire_that_lights_up_the_whole_picture_still_does(starter, features_of
     def burning(time, picture):
         return picture * 0.3 if time < 2 else fire.over(picture, time, size=1)
 
-    (description,) = Camera(starter).alerts(features_of(retouched(room_frames[:55], burning)))
+    (description,) = ClockedScorer(starter).alerts(
+        features_of(retouched(room_frames[:55], burning))
+    )
     assert "fire" in description
 
 
 def test_a_patrol_between_views_raises_no_alert(starter, room, road, fall):
-    camera = Camera(starter)
+    camera = ClockedScorer(starter)
     assert camera.alerts(*[room, road, fall[:4]] * 10) == []
     assert camera.alerts(room, road, fall)
 
 
 def test_a_fall_is_described_and_stays_open_for_30_minutes(starter, fall):
-    camera = Camera(starter)
+    camera = ClockedScorer(starter)
     (description,) = camera.alerts(fall)
     assert "floor" in description or "fall" in description
     assert all(each.alert and not each.opened for each in camera.sees(held(fall, 30 * MINUTE)))
 
 
 def test_someone_still_down_after_a_reconnect_raises_it_again(starter, fall):
-    camera = Camera(starter)
+    camera = ClockedScorer(starter)
     before = camera.sees(fall, held(fall, 10))[-1]
     camera.scorer.interrupt()
     after = camera.sees(held(fall, 10))
@@ -132,12 +134,12 @@ def test_someone_still_down_after_a_reconnect_raises_it_again(starter, fall):
 
 
 def test_a_fight_that_is_under_way_from_the_start_is_not_absorbed_into_the_baseline(starter, fight):
-    scores = Camera(starter).sees(*[fight[:4]] * 75)
+    scores = ClockedScorer(starter).sees(*[fight[:4]] * 75)
     assert all(each.alert for each in scores[4:])
 
 
 def test_a_fight_notifies_over_an_alert_that_is_still_open(starter, fall, fight):
-    camera = Camera(starter)
+    camera = ClockedScorer(starter)
     camera.sees(fall, held(fall, 2 * MINUTE))
     (takeover,) = [each for each in camera.sees(fight) if each.opened]
     assert takeover.ended == NEW_EVENT
@@ -146,8 +148,8 @@ def test_a_fight_notifies_over_an_alert_that_is_still_open(starter, fall, fight)
 def test_a_lasting_harmless_change_becomes_normal_and_hides_nothing(starter, room, road, fight):
     """The threshold is so low that a parked view of a road holds the score over it."""
     parked = held(road, 60 * MINUTE)
-    threshold = Camera(starter).sees(room, parked[:MINUTE])[-1].score / 2
-    camera = Camera(starter)
+    threshold = ClockedScorer(starter).sees(room, parked[:MINUTE])[-1].score / 2
+    camera = ClockedScorer(starter)
     camera.sees(room, parked[:4])
     camera.scorer.apply(CameraSettings(threshold=threshold))
     scores = camera.sees(parked)
@@ -158,22 +160,22 @@ def test_a_lasting_harmless_change_becomes_normal_and_hides_nothing(starter, roo
 
 @pytest.mark.parametrize("phrase", ["a person", "Intruders"])
 def test_a_watch_phrase_raises_an_alert_when_it_comes_true(starter, room, phrase):
-    assert Camera(starter).alerts(room) == []
-    assert Camera(starter, watch=["a dog"]).alerts(room) == []
-    camera = Camera(starter, watch=[phrase])
+    assert ClockedScorer(starter).alerts(room) == []
+    assert ClockedScorer(starter, watch=["a dog"]).alerts(room) == []
+    camera = ClockedScorer(starter, watch=[phrase])
     assert camera.alerts(held(room[:4], 10 * MINUTE), room[:11]) == []
     assert camera.alerts(room[11:]) == [phrase]
 
 
 def test_a_normal_phrase_calms_what_it_describes_and_nothing_else(starter, fall, fight):
     gym = {"normal": ["a person lying down on the floor to exercise"]}
-    assert Camera(starter, **gym).alerts(fall) == []
-    assert Camera(starter, **gym).alerts(fight)
+    assert ClockedScorer(starter, **gym).alerts(fall) == []
+    assert ClockedScorer(starter, **gym).alerts(fight)
 
 
 def test_a_mask_over_the_fall_hides_it(starter, features_of, data):
     lower_part = [((0, 0.3), (1, 0.3), (1, 1), (0, 1))]
-    assert Camera(starter).alerts(features_of(read_frames(data / FALL), lower_part)) == []
+    assert ClockedScorer(starter).alerts(features_of(read_frames(data / FALL), lower_part)) == []
 
 
 def test_a_masked_clock_changes_no_feature(features_of, room_frames):
@@ -190,10 +192,10 @@ def test_a_masked_clock_changes_no_feature(features_of, room_frames):
 def test_a_false_alarm_is_suppressed_at_once_outlives_a_restart_and_can_be_retracted(
     starter, fall, fight
 ):
-    camera = Camera(starter)
+    camera = ClockedScorer(starter)
     assert camera.alerts(fall)
     camera.scorer.dismiss(fall, "alert-1")
-    restarted = Camera(starter, camera.scorer.saved_baseline())
+    restarted = ClockedScorer(starter, camera.scorer.saved_baseline())
     assert restarted.alerts(fall) == []
     assert restarted.alerts(fight)
 
@@ -204,33 +206,35 @@ def test_a_false_alarm_is_suppressed_at_once_outlives_a_restart_and_can_be_retra
 
 def test_a_restart_keeps_the_baseline_even_with_other_watch_phrases(starter, fight):
     poster = held(fight, MINUTE)  # It looks alarming, but never moves.
-    taught = Camera(starter, watch=["a dog"])
+    taught = ClockedScorer(starter, watch=["a dog"])
     settled = taught.sees(poster)[-1].score
-    restarted = Camera(starter, taught.scorer.saved_baseline())
+    restarted = ClockedScorer(starter, taught.scorer.saved_baseline())
     assert restarted.sees(poster[:1])[0].score == pytest.approx(settled, abs=0.01)
-    assert Camera(starter).sees(poster[:1])[0].score > 2 * settled
+    assert ClockedScorer(starter).sees(poster[:1])[0].score > 2 * settled
 
 
 def test_a_restart_keeps_the_baseline_for_the_same_watch_phrases(starter, room):
     scene, watch = held(room[14:15], MINUTE), ["a person standing in a room"]
-    taught = Camera(starter, watch=watch)
+    taught = ClockedScorer(starter, watch=watch)
     settled = taught.sees(scene)[-1].score
-    restarted = Camera(starter, taught.scorer.saved_baseline(), watch=watch)
+    restarted = ClockedScorer(starter, taught.scorer.saved_baseline(), watch=watch)
     assert restarted.scorer.saved_baseline() == taught.scorer.saved_baseline()
     assert restarted.sees(scene[:4])[-1].score == pytest.approx(settled, abs=0.02)
 
 
 def test_a_scheduled_watch_phrase_leaves_an_open_alert_alone(starter, fall):
-    camera = Camera(starter)
+    camera = ClockedScorer(starter)
     camera.sees(fall, held(fall, MINUTE))
     camera.scorer.apply(CameraSettings(watch=["a dog"]))
     assert all(each.alert and not each.opened for each in camera.sees(held(fall, MINUTE)))
 
 
 def test_a_damaged_baseline_starts_afresh(starter, room):
-    assert Camera(starter, b"not calibration").sees(room) == Camera(starter).sees(room)
+    assert ClockedScorer(starter, b"not calibration").sees(room) == ClockedScorer(starter).sees(
+        room
+    )
 
 
 def test_features_that_are_not_numbers_never_read_as_calm(starter, room):
     with pytest.raises(InputError, match="not all finite"):
-        Camera(starter).sees(room[:1] * np.nan)
+        ClockedScorer(starter).sees(room[:1] * np.nan)

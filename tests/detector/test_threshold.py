@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from prodisc.commands import level as command
 from prodisc.datasets.labels import Video
 from prodisc.detector.hysteresis import DEFAULT_HYSTERESIS, Hysteresis
-from prodisc.evaluation.scored import Scored
+from prodisc.evaluation.scored import ScoredVideo
 from prodisc.evaluation.threshold import choose_for_rate
 from prodisc.features import Features
 from tests.training.making import call, features, make_model, make_video
@@ -41,7 +41,7 @@ def calm_hours(hours, seed):
     """A passer-by every minute, whose peak logits have an exponential tail."""
     logits = np.full(hours * SEGMENTS_PER_HOUR, -7.0)
     logits[::120] = np.random.default_rng(seed).exponential(0.7, hours * 60) - 4
-    return Scored(
+    return ScoredVideo(
         Video(Path("calm"), False), Features.evenly(logits).spans, 1 / (1 + np.exp(-logits))
     )
 
@@ -56,7 +56,7 @@ def test_the_chosen_threshold_gives_about_the_wanted_rate(per_day, fitted):
 
 
 def test_a_threshold_at_which_the_alert_never_closes_is_not_chosen():
-    steady = Scored(
+    steady = ScoredVideo(
         Video(Path("calm"), False), Features.evenly(np.ones(7200)).spans, np.full(7200, 0.4)
     )
     assert 0.4 < choose_for_rate([steady], per_day=48).threshold < 0.6
@@ -66,7 +66,7 @@ def test_a_threshold_at_which_the_alert_never_closes_is_not_chosen():
 def test_a_few_like_peaks_in_a_still_room_give_no_needlessly_high_threshold(minutes):
     scores = np.full(minutes * 120, 0.02)
     scores[100::300] = 0.45
-    room = Scored(Video(Path("calm"), False), Features.evenly(scores).spans, scores)
+    room = ScoredVideo(Video(Path("calm"), False), Features.evenly(scores).spans, scores)
     assert 0.45 < choose_for_rate([room], per_day=40).threshold < 0.8
 
 

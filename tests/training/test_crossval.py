@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from prodisc.datasets.labels import Video
 from prodisc.evaluation.metrics import measure
-from prodisc.evaluation.scored import Scored
+from prodisc.evaluation.scored import ScoredVideo
 from prodisc.evaluation.threshold import suggest_threshold
 from prodisc.training.crossval import assign_folds, with_copies_grouped, with_honest_alerts
 from prodisc.training.estimate import Estimate
@@ -15,7 +15,7 @@ from prodisc.training.estimate import Estimate
 
 def peaks(normal, abnormal):
     return [
-        Scored(Video(Path("clip.npy"), label), np.array([[0, 0.5]]), np.array([peak]))
+        ScoredVideo(Video(Path("clip.npy"), label), np.array([[0, 0.5]]), np.array([peak]))
         for label, scores in ((False, normal), (True, abnormal))
         for peak in scores
     ]

@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from prodisc.datasets.labels import Video
 from prodisc.evaluation.metrics import AlertCounts, measure
-from prodisc.evaluation.scored import Scored
+from prodisc.evaluation.scored import ScoredVideo
 from prodisc.features import Features
 
 RATE = 30
@@ -17,7 +17,7 @@ RATE = 30
 def scored(abnormal, events, scores, starts=(), seconds=None):
     scores = np.array(scores, float)
     spans = Features.evenly(scores, seconds).spans
-    return Scored(Video(Path("v"), abnormal, events), spans, scores, alert_starts=starts)
+    return ScoredVideo(Video(Path("v"), abnormal, events), spans, scores, alert_starts=starts)
 
 
 @given(st.integers(0, 2**32))

@@ -12,7 +12,7 @@ from prodisc.detector.model import Model
 from prodisc.detector.scoring import head_inputs
 from prodisc.errors import InputError
 from prodisc.evaluation.metrics import Line, seconds_inside
-from prodisc.evaluation.scored import Scored
+from prodisc.evaluation.scored import ScoredVideo
 from prodisc.files import replacing
 
 MAP_POINTS = 2000
@@ -45,7 +45,7 @@ class Report:
         self._points.append((inputs[:, : head.shape.width], enhanced, kinds))
 
     def write(
-        self, title: str, summary: Sequence[Line], results: Sequence[Scored], threshold: float
+        self, title: str, summary: Sequence[Line], results: Sequence[ScoredVideo], threshold: float
     ) -> Path:
         from prodisc.evaluation.report import figures, page  # These need the extra.
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
 from prodisc.evaluation import metrics
-from prodisc.evaluation.scored import Scored
+from prodisc.evaluation.scored import ScoredVideo
 from prodisc.features import Floats, Pixels
 
 BLUE, RED, AMBER, GREY = "#1f66b0", "#c62f2f", "#c98a00", "#6b7280"
@@ -28,7 +28,7 @@ _MARKS = {
 }
 
 
-def roc(results: Sequence[Scored]) -> str | None:
+def roc(results: Sequence[ScoredVideo]) -> str | None:
     figure, axes = _chart(_CHART_INCHES)
     kinds = (("frames", metrics.frames(results), BLUE), ("clips", metrics.clips(results), AMBER))
     for name, samples, colour in kinds:
@@ -43,11 +43,9 @@ def roc(results: Sequence[Scored]) -> str | None:
     return _drawn(figure)
 
 
-def trade_off(results: Sequence[Scored], threshold: float) -> str:
-    thresholds = sorted({*THRESHOLDS.tolist(), threshold})
-    counts = [
-        metrics.count_alerts([each.at_threshold(at) for each in results]) for at in thresholds
-    ]
+def trade_off(results: Sequence[ScoredVideo], threshold: float) -> str:
+    steps = sorted({*THRESHOLDS.tolist(), threshold})
+    counts = [metrics.count_alerts([each.at_threshold(at) for each in results]) for at in steps]
     shares = (
         ("events caught", [each.caught for each in counts], counts[0].videos_with_events, BLUE),
         ("alerted", [each.flagged for each in counts], counts[0].videos_without_times, AMBER),
@@ -56,16 +54,14 @@ def trade_off(results: Sequence[Scored], threshold: float) -> str:
     figure, axes = _chart(_CHART_INCHES)
     for name, videos, total, colour in shares:
         if total:
-            axes.plot(
-                thresholds, 100 * np.array(videos) / total, colour, label=f"{name}, of {total}"
-            )
+            axes.plot(steps, 100 * np.array(videos) / total, colour, label=f"{name}, of {total}")
     axes.axvline(threshold, color=GREY, linestyle="--", linewidth=1)
     axes.set(xlabel="alert threshold", ylabel="videos (%)", xlim=(0, 1), ylim=(-3, 103))
     figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize="small")
     return _drawn(figure)
 
 
-def score_curve(result: Scored, threshold: float) -> str:
+def score_curve(result: ScoredVideo, threshold: float) -> str:
     """The paper's figure 6."""
     figure, axes = _chart(_CURVE_INCHES)
     for start, end in result.video.events or ():

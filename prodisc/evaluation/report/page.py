@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from prodisc.evaluation import metrics
 from prodisc.evaluation.metrics import Line
 from prodisc.evaluation.report import figures
-from prodisc.evaluation.scored import Scored
+from prodisc.evaluation.scored import ScoredVideo
 from prodisc.video.reading import picture_at
 
 WORST_SHOWN = 6
@@ -20,7 +20,7 @@ CURVES_SHOWN = 18
 class _Moment:
     """The segment that a mistake comes down to."""
 
-    result: Scored
+    result: ScoredVideo
     index: int
 
     @property
@@ -34,7 +34,7 @@ class _Moment:
 
 @dataclass(frozen=True)
 class _Card:
-    result: Scored
+    result: ScoredVideo
     caption: str
     curve: str
     thumbnail: str | None = None
@@ -43,7 +43,7 @@ class _Card:
 def render(
     title: str,
     summary: Sequence[Line],
-    results: Sequence[Scored],
+    results: Sequence[ScoredVideo],
     threshold: float,
     feature_map: str | None,
 ) -> str:
@@ -73,20 +73,20 @@ def render(
     )
 
 
-def _is_missed(result: Scored) -> bool:
+def _is_missed(result: ScoredVideo) -> bool:
     if result.video.events:
         return metrics.delay(result) is None
     return result.video.abnormal and not result.alert_starts
 
 
-def _best_chance(result: Scored) -> _Moment:
+def _best_chance(result: ScoredVideo) -> _Moment:
     """The highest score during the events, or anywhere when their times are unknown."""
     stretches = result.video.events or metrics.abnormal_stretches(result)
     during = metrics.seconds_inside(result.spans, stretches) > 0
     return _Moment(result, int(np.where(during, result.scores, -1).argmax()))
 
 
-def _worst_false_alert(result: Scored) -> _Moment:
+def _worst_false_alert(result: ScoredVideo) -> _Moment:
     indices = np.searchsorted(result.spans[:, 1], metrics.false_starts(result))
     return _Moment(result, int(indices[result.scores[indices].argmax()]))
 
@@ -102,7 +102,7 @@ def _mistake(moment: _Moment, name: str, threshold: float) -> _Card:
     )
 
 
-def _outcome(result: Scored) -> str:
+def _outcome(result: ScoredVideo) -> str:
     if not result.video.abnormal:
         return "normal, with a false alert" if result.alert_starts else "normal, no alert"
     if _is_missed(result):
@@ -110,7 +110,7 @@ def _outcome(result: Scored) -> str:
     return f"caught after {metrics.delay(result):.1f} s" if result.video.events else "alerted"
 
 
-def _spread(results: Sequence[Scored]) -> list[Scored]:
+def _spread(results: Sequence[ScoredVideo]) -> list[ScoredVideo]:
     """Evenly through the list, abnormal videos first: the scores play no part in the choice."""
     ordered = sorted(results, key=lambda each: not each.video.abnormal)
     places = np.linspace(0, len(ordered) - 1, min(CURVES_SHOWN, len(ordered)))
