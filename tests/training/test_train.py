@@ -119,7 +119,7 @@ def test_the_estimate_scores_videos_as_a_camera_would(video_site):
 def test_videos_that_the_starter_model_was_trained_on_are_pointed_out(video_site):
     examples = examples_of(read_data(video_site), CAMERA_FEATURES)
     start = replace(Model.load(), training={"trained_on": [examples[0].digest]})
-    _, estimate = Trainer(CAMERA_FEATURES, start).train(prepare(examples, start.prompts), folds=2)
+    _, estimate = Trainer(CAMERA_FEATURES, start).train(prepare(examples, start), folds=2)
     assert "was trained on 1 of these videos" in estimate.describe()
 
 
