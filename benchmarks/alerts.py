@@ -35,7 +35,7 @@ from monitor.hub.hub import Hub
 from monitor.pool.pool import Pool, WatcherSpec
 from monitor.web import Console
 from monitor.web.endpoints import Endpoints
-from tests.hub.driving import READY, cameras, rows
+from tests.hub.driving import READY, cameras, timed_features
 from tests.service.rig import Receiver, write_config
 
 WATCHERS = 4
@@ -148,9 +148,12 @@ def _watch(link: Connection, seconds: int) -> None:
             now = time.time()
             if opened:
                 camera, id = opened.camera, opened.id
-                link.send(messages.AlertEnded(camera, id, now, "calm", rows(now, 80)))
+                link.send(messages.AlertEnded(camera, id, now, "calm", timed_features(now, 80)))
                 link.send(messages.Clip(camera, id, now - 15, 15, "h264", bytes(CLIP_BYTES)))
-            name, evidence = str(random.choice(names)), (bytes(SNAPSHOT_BYTES), rows(now, 60))
+            name, evidence = (
+                str(random.choice(names)),
+                (bytes(SNAPSHOT_BYTES), timed_features(now, 60)),
+            )
             link.send(messages.Scored(name, 0.9, 0.1))
             opened = messages.AlertOpened(
                 name, str(uuid4()), now, 0.9, 0.7, repr(now), None, *evidence

@@ -148,7 +148,7 @@ class WatcherHeartbeat:
 
 
 @dataclass(frozen=True)
-class Load:
+class WatcherLoad:
     """What the watcher has lately kept busy."""
 
     cores: float
@@ -306,6 +306,6 @@ _Recording = Clip | Preview | MissedEvent | CalmSample
 CameraMessage = (
     Health | SettingsKept | Losses | Scored | BaselineUpdate | _AlertMessage | _Recording
 )
-_WatcherMessage = Started | WatcherHeartbeat | Load | Ready | Refused | RefusedLogins
+_WatcherMessage = Started | WatcherHeartbeat | WatcherLoad | Ready | Refused | RefusedLogins
 Message = _WatcherMessage | CameraMessage | Lost | Unassigned | Unplaced
 Send = Callable[[Message], None]

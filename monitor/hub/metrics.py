@@ -94,10 +94,12 @@ class Metrics(Collector):
         yield _family("camera_status", "1 for the camera's status.", ["camera", "status"], statuses)
 
     def _of_receivers(self) -> Iterator[Metric]:
-        lanes = self._outbox.workers.values()
-        tries = (([lane.name, result], n) for lane in lanes for result, n in lane.results.items())
+        workers = self._outbox.workers.values()
+        tries = (
+            ([worker.name, result], n) for worker in workers for result, n in worker.results.items()
+        )
         yield _family("notifications_total", "Attempts to deliver.", ["sink", "result"], tries)
-        backlogs = [([lane.name], lane.backlog()) for lane in lanes]
+        backlogs = [([worker.name], worker.backlog()) for worker in workers]
         counts = ((sink, count) for sink, (count, _) in backlogs)
         yield _family("outbox_pending", "Messages not yet delivered.", ["sink"], counts)
         waits = ((sink, seconds) for sink, (_, seconds) in backlogs)

@@ -160,7 +160,7 @@ class Router:
                 self.logins = message
                 for other in set(self.watchers.values()) - {watcher}:
                     other.command([message])
-            case messages.Load(cores, alerting) if watcher.is_ready:
+            case messages.WatcherLoad(cores, alerting) if watcher.is_ready:
                 watcher.slot.measure(cores)
                 self._relieve(watcher.slot, alerting)
 

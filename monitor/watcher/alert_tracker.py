@@ -14,6 +14,7 @@ from monitor.ingest.clip_writer import MISSED_EVENT_SECONDS, ClipWriter, jpeg
 from monitor.ingest.packets import unix_time
 from monitor.ingest.reconnect_loop import QueuedSegment
 from prodisc.detector.hysteresis import Hysteresis
+from prodisc.detector.model import Model
 from prodisc.detector.scoring import Scorer, SegmentScore
 from prodisc.features import SEGMENT_SECONDS, FeatureSpec, Floats
 
@@ -75,18 +76,18 @@ class AlertTracker:
         self,
         added: messages.AddCamera,
         scorer: Scorer,
-        spec: FeatureSpec,
-        recorder: ClipWriter,
+        model: Model,
+        clips: ClipWriter,
         send: messages.Send,
     ) -> None:
         self.scorer = scorer
-        self._camera, self._spec, self._recorder, self._send = added.camera, spec, recorder, send
+        self._camera, self._spec, self._clips, self._send = added.camera, model.spec, clips, send
         self._recent: deque[_ScoredSegment] = deque(maxlen=RECENT_SEGMENTS)
         self._calm: CalmSampler[_ScoredSegment] = CalmSampler()
-        self._open = {
-            id: _TrackedAlert([], is_resumed=True, unconfirmed=Hysteresis(threshold))
-            for id, threshold in added.open_alerts.items()
-        }
+        self._open: dict[str, _TrackedAlert] = {}
+        for id, threshold in added.open_alerts.items():
+            hysteresis = Hysteresis(threshold, model.params.hysteresis)
+            self._open[id] = _TrackedAlert([], is_resumed=True, unconfirmed=hysteresis)
         self._time = self._calm_since = 0.0
 
     @property
@@ -170,7 +171,7 @@ class AlertTracker:
                     self._timed(lead_in),
                 )
             )
-        self._recorder.alert_opened(id, queued.received, queued.frame)
+        self._clips.alert_opened(id, queued.received, queued.frame)
 
     def _end_confirmed(self, reason: str, moment: float) -> None:
         for id in [id for id, alert in self._open.items() if not alert.unconfirmed]:
@@ -187,7 +188,7 @@ class AlertTracker:
         alert = self._open.pop(id)
         features = None if alert.is_resumed else self._timed(alert.segments)
         self._send(messages.AlertEnded(self._camera, id, unix_time(moment), reason, features))
-        self._recorder.alert_ended(id, moment)
+        self._clips.alert_ended(id, moment)
 
     def _timed(self, stretch: Sequence[_ScoredSegment]) -> messages.TimedFeatures:
         """Dated from one reading of the wall clock, so that a step of it cannot fall inside."""

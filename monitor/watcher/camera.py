@@ -1,4 +1,4 @@
-"""One camera as its watcher holds it: its source, KV cache, alert tracker and recorder."""
+"""One camera as its watcher holds it: its source, KV cache, alert tracker and clip writer."""
 
 import math
 import time
@@ -64,8 +64,8 @@ class WatchedCamera:
             FileSource(source) if isinstance(source, Path) else RtspSource(source, logins)
         )
         self._worker = CameraWorker(self._source, added.settings.ignore, self._submit)
-        self._recorder = ClipWriter(self.name, self._source.packet_buffer, send)
-        self.tracker = AlertTracker(added, scorer, loaded.model.spec, self._recorder, send)
+        self._clips = ClipWriter(self.name, self._source.packet_buffer, send)
+        self.tracker = AlertTracker(added, scorer, loaded.model, self._clips, send)
 
     def start(self) -> None:
         self._worker.start(THREAD_PREFIX + self.name, self._quarantined_for)
@@ -74,7 +74,7 @@ class WatchedCamera:
         self._worker.stop()
         self._scheduler.discard(self)
         self.tracker.interrupt(reason)
-        self._recorder.send_due(math.inf)
+        self._clips.send_due(math.inf)
         self.send_baseline()
 
     def score(self, queued: QueuedSegment, row: Floats) -> None:
@@ -109,7 +109,7 @@ class WatchedCamera:
             if status is Status.UNREADABLE and (flaw := self._source.flaw):
                 self._send(messages.Refused(f"camera {self.name}: {flaw}", self.name))
             self._send(messages.Health(self.name, status))
-        self._recorder.send_due(now)
+        self._clips.send_due(now)
 
     def obey(self, command: messages.CameraCommand) -> None:
         match command:
@@ -154,7 +154,7 @@ class WatchedCamera:
         is_recent = latest is not None and now - latest.received <= MISSED_EVENT_SECONDS
         self.tracker.capture_missed(event_id, jpeg(latest.frame) if latest and is_recent else None)
         if latest:
-            self._recorder.cut_missed_event(event_id, now, latest.frame)
+            self._clips.cut_missed_event(event_id, now, latest.frame)
 
     def _submit(self, queued: QueuedSegment) -> bool:
         return not self._source.stopping.is_set() and self._scheduler.put(

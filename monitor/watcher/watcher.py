@@ -121,7 +121,7 @@ class Watcher:
         if now - then >= LOAD_SECONDS:
             self._load_sample = now, (cpu := time.process_time())
             alerting = (name for name, each in self._cameras.items() if each.tracker.is_alerting)
-            self._send(messages.Load((cpu - cpu_then) / (now - then), frozenset(alerting)))
+            self._send(messages.WatcherLoad((cpu - cpu_then) / (now - then), frozenset(alerting)))
 
     def _send_logins(self) -> None:
         if self._logins.has_news:

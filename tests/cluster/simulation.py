@@ -10,7 +10,7 @@ from monitor.hub.hub import Hub
 from monitor.pool.placement import Slot
 from monitor.pool.router import Router, WatcherHandle
 from monitor.store import Kind
-from tests.hub.driving import FRIDAY, JPEG, Clock, rows
+from tests.hub.driving import FRIDAY, JPEG, Clock, timed_features
 from tests.service.rig import write_config
 
 
@@ -33,7 +33,11 @@ class Watcher:
         if self.handed.get(camera):
             self.say(messages.AlertResumed(camera, id := self.handed[camera].pop()))
         else:
-            self.say(messages.AlertOpened(camera, id, at, 0.9, 0.7, "a fire", None, JPEG, rows(at)))
+            self.say(
+                messages.AlertOpened(
+                    camera, id, at, 0.9, 0.7, "a fire", None, JPEG, timed_features(at)
+                )
+            )
         self.site.settle()
         return id
 
@@ -58,7 +62,9 @@ class Watcher:
                 dropped = round(10 * (needed / self.handle.slot.cores - 1))
                 self.say(messages.Losses(name, dropped_segments=dropped))
         if with_load:
-            self.say(messages.Load(min(needed, self.handle.slot.cores), frozenset(self.alerting)))
+            self.say(
+                messages.WatcherLoad(min(needed, self.handle.slot.cores), frozenset(self.alerting))
+            )
 
     def _obey(self, commands):
         self.heard += commands

@@ -40,7 +40,7 @@ def test_a_new_camera_goes_by_measured_load_not_by_count(tmp_path):
     with Site(tmp_path, cameras=many(4)) as site:
         slow, _ = site.join("slow"), site.join("quick")
         site.wait(15)
-        slow.say(messages.Load(0.6))
+        slow.say(messages.WatcherLoad(0.6))
         site.reload(cameras=many(7))
         assert site.counts() == [2, 5]
 

@@ -31,7 +31,7 @@ def cameras(*names, **keys):
     return {name: {"url": f"rtsp://127.0.0.1:1/{n}", **keys} for n, name in enumerate(names)}
 
 
-def rows(end, count=4):
+def timed_features(end, count=4):
     times = end - 0.5 * np.arange(count)[::-1]
     values = np.full((count, CAMERA_FEATURES.width), 0.25, np.float32)
     return messages.TimedFeatures(
@@ -94,13 +94,15 @@ class Driven:
     def open(self, camera="gate", description="a fire"):
         id, at, box = str(uuid4()), self.clock.wall, (0, 0.25, 0.5, 1)
         self.handle(
-            messages.AlertOpened(camera, id, at, 0.75, 0.7, description, box, JPEG, rows(at))
+            messages.AlertOpened(
+                camera, id, at, 0.75, 0.7, description, box, JPEG, timed_features(at)
+            )
         )
         return id
 
     def end(self, id, camera="gate", reason="calm"):
         at = self.clock.wall
-        self.handle(messages.AlertEnded(camera, id, at, reason, rows(at, 12)))
+        self.handle(messages.AlertEnded(camera, id, at, reason, timed_features(at, 12)))
         return id
 
     def clip(self, id, size=100):

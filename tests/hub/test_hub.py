@@ -8,7 +8,7 @@ from monitor import messages
 from monitor.health import Status
 from monitor.store import Kind, Piece, Verdict
 from prodisc.verdicts import Archive
-from tests.hub.driving import DAY, FRIDAY, JPEG, READY, Driven, cameras, rows
+from tests.hub.driving import DAY, FRIDAY, JPEG, READY, Driven, cameras, timed_features
 from tests.service.rig import wait_for
 
 
@@ -83,13 +83,15 @@ def test_a_missed_event_and_calm_features_are_kept_for_training_and_never_sent(t
             capture = wait_for(
                 lambda: isinstance(last := site.commands[-1], messages.CaptureMissed) and last
             )
-            site.handle(messages.MissedEvent("gate", capture.id, FRIDAY, JPEG, rows(FRIDAY, 60)))
+            site.handle(
+                messages.MissedEvent("gate", capture.id, FRIDAY, JPEG, timed_features(FRIDAY, 60))
+            )
 
         threading.Thread(target=answer).start()
         id = site.hub.missed("gate")
         assert site.store.alerts.get(id).kind is Kind.MISSED
         assert site.store.evidence.read(id, Piece.SNAPSHOT) == JPEG
-        site.handle(messages.CalmSample("gate", rows(FRIDAY + 900, 50)))
+        site.handle(messages.CalmSample("gate", timed_features(FRIDAY + 900, 50)))
         assert sorted(archived(site)) == [("calm", 50), ("missed", 60)]
     assert not receiver.messages
 

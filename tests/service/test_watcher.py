@@ -162,9 +162,9 @@ def test_an_alert_that_is_handed_over_ends_as_calm_only_if_scores_are_low(
     driven.run_until(messages.AlertEnded, "gate")
     assert [(x.id, x.reason) for x in driven.of(messages.AlertEnded, "gate")] == [("over", "calm")]
     assert len(driven.of(messages.Scored, "gate")) > alert_tracker.WARM_UP_SEGMENTS
-    assert [each for each in driven.said if isinstance(each, messages.Load)][-1].alerting == {
-        "gate"
-    }
+    assert [each for each in driven.said if isinstance(each, messages.WatcherLoad)][
+        -1
+    ].alerting == {"gate"}
 
 
 def test_segments_dropped_for_a_slow_reload_are_not_called_overload(driven, pattern, monkeypatch):
@@ -249,7 +249,7 @@ def test_an_event_on_an_overloaded_machine_is_scored_and_nobody_starves(
     real = FeatureExtractor.extract
     monkeypatch.setattr(
         FeatureExtractor,
-        "rows",
+        "extract",
         lambda extractor, batch: time.sleep(len(batch) / 6) or real(extractor, batch),
     )
     monkeypatch.setattr(watcher, "BATCH_SEGMENTS", 2)
