@@ -16,7 +16,7 @@ import typer
 
 from benchmarks import machine, peers
 from prodisc.commands import common
-from prodisc.encoder import Encoder, EncoderInput
+from prodisc.encoder import Encoder, Job
 from prodisc.features import Floats, Pixels
 from prodisc.video.segments import Segment
 
@@ -43,11 +43,11 @@ def cameras_of(folder: Path) -> Cameras:
 
 def play(encoder: Encoder, cameras: Cameras, noisy: bool = False) -> tuple[float, Floats]:
     """The rate once every camera has sent its first picture, and the checked scene embeddings."""
-    kv_caches = [encoder.new_cache() for _ in cameras]
+    kv_caches = [encoder.new_memory() for _ in cameras]
     count, seconds, checked = 0, 0.0, []
     for step in range(4 if noisy else STEPS):
         jobs = [
-            EncoderInput(kv_cache, _rain(each[step].picture, step * noisy), each[step].motion.roi)
+            Job(kv_cache, _rain(each[step].picture, step * noisy), each[step].motion.roi)
             for kv_cache, each in zip(kv_caches, cameras, strict=True)
             if step < len(each)
         ]
@@ -101,9 +101,7 @@ def main(
     folders = {name: cameras_of(footage / name) for name in FOLDERS}
     reference = Encoder(device, exact=True)
     exact = {
-        name: reference.encode(
-            [EncoderInput(reference.new_cache(), x) for x in checked_pictures(cameras)]
-        )
+        name: reference.encode([Job(reference.new_memory(), x) for x in checked_pictures(cameras)])
         for name, cameras in folders.items()
     }
     encoder = Encoder(device)

@@ -133,7 +133,7 @@ def estimate(config: Config, working: Sequence[ProbeResult], cameras: int) -> Lo
         return (time.perf_counter() - began) / len(batch)
 
     for _ in range(2):  # The first pass warms the encoder up.
-        caches = [(encoder.new_cache(), each.segments) for each in sample]
+        caches = [(encoder.new_memory(), each.segments) for each in sample]
         worst = seconds([(cache, segments[0]) for cache, segments in caches])
     later = [
         seconds([(cache, segments[n]) for cache, segments in caches if n < len(segments)])

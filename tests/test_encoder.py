@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.torch import save_file
 
-from prodisc.encoder import Encoder, EncoderInput, embed_texts
+from prodisc.encoder import Encoder, Job, embed_texts
 from prodisc.encoder.backbone import WEIGHTS_VARIABLE, Weights
 from prodisc.encoder.layers import PIXEL_MEAN, PIXEL_STD
 from prodisc.encoder.tower import Tower
@@ -35,12 +35,12 @@ def clip():
 
 
 def afresh(encoder, picture, roi=None):
-    return encoder.encode([EncoderInput(encoder.new_cache(), picture, roi)])[0]
+    return encoder.encode([Job(encoder.new_memory(), picture, roi)])[0]
 
 
 def play(encoder, pictures, roi=ROI):
-    kv_cache = encoder.new_cache()
-    return encoder.encode([EncoderInput(kv_cache, picture, roi) for picture in pictures])
+    kv_cache = encoder.new_memory()
+    return encoder.encode([Job(kv_cache, picture, roi) for picture in pictures])
 
 
 def cosine(one, other):
@@ -106,9 +106,9 @@ def cameras(fast):
         ]
         for seed, places in enumerate([(0, 1, 2, 5), (3, 3, 3, 4), (7, 6, 6, 6)])
     ]
-    kv_caches = [fast.new_cache() for _ in steps]
+    kv_caches = [fast.new_memory() for _ in steps]
     alone = [
-        [fast.encode([EncoderInput(kv_cache, *step)])[0] for step in each]
+        [fast.encode([Job(kv_cache, *step)])[0] for step in each]
         for kv_cache, each in zip(kv_caches, steps, strict=True)
     ]
     return steps, alone
@@ -118,12 +118,10 @@ def cameras(fast):
 @given(order=st.permutations([0, 1, 2] * 4), cuts=st.sets(st.integers(1, 11), max_size=4))
 def test_batching_changes_nobodys_result(fast, cameras, order, cuts):
     steps, alone = cameras
-    kv_caches = [fast.new_cache() for _ in steps]
+    kv_caches = [fast.new_memory() for _ in steps]
     turns = [(camera, order[:index].count(camera)) for index, camera in enumerate(order)]
     for batch in np.split(np.array(turns), sorted(cuts)):
-        together = fast.encode(
-            [EncoderInput(kv_caches[camera], *steps[camera][n]) for camera, n in batch]
-        )
+        together = fast.encode([Job(kv_caches[camera], *steps[camera][n]) for camera, n in batch])
         np.testing.assert_allclose(together, [alone[camera][n] for camera, n in batch], atol=1e-5)
 
 
@@ -138,12 +136,12 @@ def test_error_does_not_build_up_and_is_gone_once_the_scene_rests(fast):
 
 
 def test_an_unchanged_picture_needs_no_pass_until_its_roi_moves(fast, monkeypatch):
-    kv_cache = fast.new_cache()
-    first = fast.encode([EncoderInput(kv_cache, scene(), ROI)])
+    kv_cache = fast.new_memory()
+    first = fast.encode([Job(kv_cache, scene(), ROI)])
     with monkeypatch.context() as patch:
         patch.delattr(Tower, "run")
-        np.testing.assert_array_equal(fast.encode([EncoderInput(kv_cache, scene(), ROI)]), first)
-    moved = fast.encode([EncoderInput(kv_cache, scene(), ROI.T)])[0]
+        np.testing.assert_array_equal(fast.encode([Job(kv_cache, scene(), ROI)]), first)
+    moved = fast.encode([Job(kv_cache, scene(), ROI.T)])[0]
     assert cosine(moved, afresh(fast, scene(), ROI.T)).min() > 0.998
     assert cosine(moved[1], first[0, 1]) < 0.99
 
@@ -157,9 +155,9 @@ def test_a_failed_pass_is_an_error_and_not_a_hang(fast, monkeypatch):
         return run(tower, works, turn)
 
     monkeypatch.setattr(Tower, "run", fail_first)
-    kv_cache = fast.new_cache()
+    kv_cache = fast.new_memory()
     with pytest.raises(MemoryError):
-        fast.encode([EncoderInput(kv_cache, scene()), EncoderInput(kv_cache, scene(1), ROI)])
+        fast.encode([Job(kv_cache, scene()), Job(kv_cache, scene(1), ROI)])
 
 
 def test_other_weights_are_refused(tmp_path, monkeypatch):

@@ -55,7 +55,7 @@ class WatchedCamera:
     ) -> None:
         self.name, self.settings = added.camera, added.settings
         self.status: Status | None = None
-        self.cache = loaded.extractor.encoder.new_cache()
+        self.cache = loaded.extractor.encoder.new_memory()
         self._loaded, self._scheduler, self._send = loaded, scheduler, send
         self._quarantined_for = added.quarantined_for
         self._unscorable = 0
@@ -86,7 +86,7 @@ class WatchedCamera:
             if not self._unscorable:
                 self._send(messages.Refused(f"camera {self.name}: not scored: {error}", self.name))
             self._unscorable += 1
-            self.cache = self._loaded.extractor.encoder.new_cache()  # It may hold the NaN.
+            self.cache = self._loaded.extractor.encoder.new_memory()  # It may hold the NaN.
             if self._unscorable >= MAX_UNSCORABLE_IN_A_ROW:
                 raise CameraFaultError(self.name, "its scores are still not numbers") from None
 
@@ -130,7 +130,7 @@ class WatchedCamera:
 
     def change_model(self, loaded: LoadedModel, scorer: Scorer) -> None:
         self.tracker.change_model(scorer, loaded.model.spec)
-        self._loaded, self.cache = loaded, loaded.extractor.encoder.new_cache()
+        self._loaded, self.cache = loaded, loaded.extractor.encoder.new_memory()
 
     def send_baseline(self, acknowledges: str | None = None) -> None:
         self._send(

@@ -134,7 +134,7 @@ def encode_videos(
     views, width = CROPS + 1 if crops else 1, extractor.spec.width
     steps = (step for video in videos for step in _cut(_Recording(video), views, ignore))
     kv_caches: dict[_Recording, list[KVCache]] = defaultdict(
-        lambda: [extractor.encoder.new_cache() for _ in range(views)]
+        lambda: [extractor.encoder.new_memory() for _ in range(views)]
     )
     for batch in _batches_ahead(steps, BATCH_PICTURES // views):
         todo = [one for each, cut in batch if cut for one in zip(kv_caches[each], cut, strict=True)]

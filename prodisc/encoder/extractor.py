@@ -35,7 +35,7 @@ class KVCache:
 
 
 @dataclass(frozen=True, eq=False)
-class EncoderInput:
+class Job:
     """A camera's next picture (224 x 224 x 3, RGB) and its region of interest (14 x 14)."""
 
     kv_cache: KVCache
@@ -65,11 +65,11 @@ class Encoder:
         self._passes = pass_pool(precision.device)
         self._tower = Tower(Weights(weights), precision, params.roi_blocks)
 
-    def new_cache(self) -> KVCache:
-        """Start a camera afresh."""
+    def new_memory(self) -> KVCache:
+        """An empty KV cache, which starts a camera afresh."""
         return KVCache(PatchSelector(self._params))
 
-    def encode(self, inputs: Sequence[EncoderInput]) -> NDArray[np.float32]:
+    def encode(self, inputs: Sequence[Job]) -> NDArray[np.float32]:
         """Return (N, 2, 512): each picture's unit embedding, then its ROI embedding.
 
         A camera may come several times, in time order. No result depends on the other cameras, or
@@ -84,7 +84,7 @@ class Encoder:
             embeddings[index] = each.kv_cache.embeddings
         return embeddings
 
-    def _plan(self, each: EncoderInput) -> PassItem | None:
+    def _plan(self, each: Job) -> PassItem | None:
         """None when the camera's last embeddings still stand."""
         kv_cache = each.kv_cache
         if kv_cache.tensor is None:
@@ -128,7 +128,7 @@ class FeatureExtractor:
 
     def extract(self, batch: Sequence[tuple[KVCache, Segment]]) -> Floats:
         """One feature vector per segment. A camera may come several times, in time order."""
-        inputs = [EncoderInput(cache, each.picture, each.motion.roi) for cache, each in batch]
+        inputs = [Job(cache, each.picture, each.motion.roi) for cache, each in batch]
         embeddings = self.encoder.encode(inputs)
         scene, roi = embeddings[:, 0], embeddings[:, 1]
         if self.spec.kind == "clip":

@@ -17,7 +17,7 @@ def features_of():
     extractor = FeatureExtractor(CAMERA_FEATURES)
 
     def encode(frames, ignore=()):
-        kv_cache = extractor.encoder.new_cache()
+        kv_cache = extractor.encoder.new_memory()
         return extractor.extract([(kv_cache, each) for each in Segmenter(ignore).cut_all(frames)])
 
     return encode

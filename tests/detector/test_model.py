@@ -123,7 +123,7 @@ def test_the_encoder_follows_the_models_numbers(starter, segments, fall, tmp_pat
     spec = Model.load(tmp_path / "edited").spec
     assert spec.fingerprint != starter.spec.fingerprint
     extractor = FeatureExtractor(spec)
-    kv_cache = extractor.encoder.new_cache()
+    kv_cache = extractor.encoder.new_memory()
     features = extractor.extract([(kv_cache, each) for each in segments[:4]])
     assert not np.allclose(features, fall[:4], atol=0.005)
 

@@ -62,7 +62,7 @@ def shape(jpeg):
 def file_scores(video, settings):
     model = Model.load()
     extractor, scorer = FeatureExtractor(model.spec), Scorer(model, settings)
-    cache = extractor.encoder.new_cache()
+    cache = extractor.encoder.new_memory()
     return [
         scorer.step(segment.end, extractor.extract([(cache, segment)])[0]).score
         for segment in Segmenter(settings.ignore).cut_all(read_frames(video))

@@ -46,7 +46,7 @@ def no_clip(site, monkeypatch):
 def test_sharing_a_batch_gives_the_features_of_one_segment_at_a_time(site):
     extractor = FeatureExtractor(CAMERA_FEATURES)
     for example in site[1]:
-        kv_cache = extractor.encoder.new_cache()
+        kv_cache = extractor.encoder.new_memory()
         segments = Segmenter().cut_all(read_frames(example.video.path))
         alone = np.vstack([extractor.extract([(kv_cache, segment)]) for segment in segments])
         np.testing.assert_allclose(example.views[0].values, alone, atol=0.02)
