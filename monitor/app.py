@@ -32,7 +32,6 @@ Inbox = SimpleQueue[Message | signal.Signals]  # Its `put` is safe in a signal h
 
 def serve(camera_file: Path, config: Config, ray: str | None = None) -> None:
     """Run until SIGTERM or SIGINT. SIGHUP reads the camera file again."""
-    start_logging(config.secrets())
     os.umask(0o077)  # `data_dir` may exist already, open to others, and it will hold pictures.
     inbox = Inbox()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):

@@ -35,15 +35,14 @@ def monitor(
             counts = f"{len(config.cameras)} camera(s), {len(config.notify)} receiver(s)"
             typer.echo(f"{cameras}: OK, {counts}")
             return
+        start_logging(config.secrets())
         if probe:
             from monitor.probe import report
 
-            start_logging(config.secrets())
             raise typer.Exit(0 if report(config) else 1)
         if test_notify:
             from monitor.notify.delivery import send_tests
 
-            start_logging(config.secrets())
             failures = send_tests(config)
             for name, failure in failures.items():
                 typer.echo(f"{name}: failed ({failure})" if failure else f"{name}: sent")

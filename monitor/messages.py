@@ -34,17 +34,21 @@ class RefusedLogins:
 class LoadModel:
     """A watcher's first command. A later one ends open alerts and starts calibration afresh."""
 
-    path: Path | None  # With `content`, it only names the model in errors.
+    path: Path | None = field(compare=False)  # With `content`, it only names the model in errors.
     device: str = "auto"
     clip_weights: Path | None = None
-    content: bytes = field(default=b"", repr=False, compare=False)
+    content: bytes = field(default=b"", repr=False)
 
 
 @dataclass(frozen=True)
-class AddCamera:
+class CameraCommand:
+    camera: str
+
+
+@dataclass(frozen=True)
+class AddCamera(CameraCommand):
     """Everything that a watcher needs to start a camera, or to take it over from another."""
 
-    camera: str
     source: str | Path = field(repr=False)  # an address with its login, or a video file
     settings: CameraSettings
     baseline: bytes | None = field(default=None, repr=False)
@@ -54,29 +58,26 @@ class AddCamera:
 
 
 @dataclass(frozen=True)
-class ChangeLabels:
+class ChangeLabels(CameraCommand):
     """For the pool, which moves the camera only if its node lacks these labels."""
 
-    camera: str
     node_labels: Mapping[str, str]
 
 
 @dataclass(frozen=True)
-class DropCamera:
-    camera: str
+class DropCamera(CameraCommand):
+    """Stop watching it, and send its baseline."""
 
 
 @dataclass(frozen=True)
-class ChangeSettings:
-    camera: str
+class ChangeSettings(CameraCommand):
     settings: CameraSettings
 
 
 @dataclass(frozen=True)
-class FeedbackCommand:
+class FeedbackCommand(CameraCommand):
     """A verdict on the alert `id`. A `BaselineUpdate` acknowledges it by its `command_id`."""
 
-    camera: str
     id: str
     command_id: str = field(default_factory=lambda: str(uuid4()), compare=False, kw_only=True)
 
@@ -94,26 +95,23 @@ class Retract(FeedbackCommand):
 
 
 @dataclass(frozen=True)
-class ForgetAlert:
+class ForgetAlert(CameraCommand):
     """The hub has ended an alert that it handed over, so what the watcher sees now is new."""
 
-    camera: str
     id: str
 
 
 @dataclass(frozen=True)
-class TakePreview:
+class TakePreview(CameraCommand):
     """Answered by `Preview`, unless the camera has no picture now."""
 
-    camera: str
     width: int = 480  # at most
 
 
 @dataclass(frozen=True)
-class CaptureMissed:
+class CaptureMissed(CameraCommand):
     """It missed something just now. Answered by `MissedEvent`, then a `Clip` with this id."""
 
-    camera: str
     id: str
 
 
@@ -122,16 +120,6 @@ class Stop:
     """Send the cameras' baselines, and end."""
 
 
-CameraCommand = (
-    AddCamera
-    | DropCamera
-    | ChangeSettings
-    | ChangeLabels
-    | FeedbackCommand
-    | ForgetAlert
-    | TakePreview
-    | CaptureMissed
-)
 Command = LoadModel | RefusedLogins | CameraCommand | Stop
 
 
@@ -195,24 +183,26 @@ class Unplaced:
 
 
 @dataclass(frozen=True)
-class Health:
+class CameraMessage:
     camera: str
+
+
+@dataclass(frozen=True)
+class Health(CameraMessage):
     status: Status
 
 
 @dataclass(frozen=True)
-class SettingsKept:
+class SettingsKept(CameraMessage):
     """After it refused an `AddCamera` or `ChangeSettings`: how the watcher has the camera now."""
 
-    camera: str
     settings: CameraSettings | None  # None if it does not have it
 
 
 @dataclass(frozen=True)
-class Losses:
+class Losses(CameraMessage):
     """Counts since the camera's last such message."""
 
-    camera: str
     dropped_segments: int = 0
     damaged_frames: int = 0
     reconnects: int = 0
@@ -220,15 +210,13 @@ class Losses:
 
 
 @dataclass(frozen=True)
-class Scored:
-    camera: str
+class Scored(CameraMessage):
     score: float
     latency: float  # seconds since the segment's last frame was received
 
 
 @dataclass(frozen=True)
-class AlertOpened:
-    camera: str
+class AlertOpened(CameraMessage):
     id: str  # a UUID, which its end and its clip carry too
     at: float  # Unix time
     score: float
@@ -240,16 +228,14 @@ class AlertOpened:
 
 
 @dataclass(frozen=True)
-class AlertResumed:
+class AlertResumed(CameraMessage):
     """The watcher sees the event of an alert that it was handed in `AddCamera`."""
 
-    camera: str
     id: str
 
 
 @dataclass(frozen=True)
-class AlertEnded:
-    camera: str
+class AlertEnded(CameraMessage):
     id: str
     at: float
     reason: str
@@ -257,10 +243,9 @@ class AlertEnded:
 
 
 @dataclass(frozen=True)
-class Clip:
+class Clip(CameraMessage):
     """The camera's own packets around an alert. It may come before or after the alert's end."""
 
-    camera: str
     id: str  # of the alert or the `CaptureMissed`
     started_at: float  # Unix time of its first frame
     seconds: float
@@ -269,17 +254,15 @@ class Clip:
 
 
 @dataclass(frozen=True)
-class Preview:
-    camera: str
+class Preview(CameraMessage):
     at: float
     jpeg: bytes = field(repr=False)
 
 
 @dataclass(frozen=True)
-class MissedEvent:
+class MissedEvent(CameraMessage):
     """The last half minute. With nothing seen in that time, there are no features and no clip."""
 
-    camera: str
     id: str
     at: float
     snapshot: bytes | None = field(repr=False)
@@ -287,25 +270,18 @@ class MissedEvent:
 
 
 @dataclass(frozen=True)
-class CalmSample:
+class CalmSample(CameraMessage):
     """Consecutive features, well away from any alert before and after: normal, for retraining."""
 
-    camera: str
     features: TimedFeatures
 
 
 @dataclass(frozen=True)
-class BaselineUpdate:
-    camera: str
+class BaselineUpdate(CameraMessage):
     data: bytes = field(repr=False)
     acknowledges: str | None = None  # the `command_id` of the feedback that it now includes
 
 
-_AlertMessage = AlertOpened | AlertResumed | AlertEnded
-_Recording = Clip | Preview | MissedEvent | CalmSample
-CameraMessage = (
-    Health | SettingsKept | Losses | Scored | BaselineUpdate | _AlertMessage | _Recording
-)
 _WatcherMessage = Started | WatcherHeartbeat | WatcherLoad | Ready | Refused | RefusedLogins
 Message = _WatcherMessage | CameraMessage | Lost | Unassigned | Unplaced
 Send = Callable[[Message], None]

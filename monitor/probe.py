@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rich.console import Console
-from rich.progress import track
 from rich.table import Table
 
 from monitor.config import Config
@@ -27,6 +26,7 @@ from prodisc.encoder import KVCache
 from prodisc.encoder.extractor import FeatureExtractor
 from prodisc.features import SEGMENT_SECONDS
 from prodisc.settings import Polygon
+from prodisc.terminal import progress_bar
 from prodisc.video.segments import Segment, Segmenter
 
 SHORTEST_SECONDS = 4.0
@@ -109,7 +109,7 @@ def _measure(source: Source, ignore: Sequence[Polygon], result: ProbeResult) -> 
 
 
 @dataclass(frozen=True)
-class Load:
+class LoadEstimate:
     """Shares of the machine. Decoding is part of both others."""
 
     device: str
@@ -119,7 +119,7 @@ class Load:
     worst: float
 
 
-def estimate(config: Config, working: Sequence[ProbeResult], cameras: int) -> Load:
+def estimate(config: Config, working: Sequence[ProbeResult], cameras: int) -> LoadEstimate:
     """Cameras that gave no pictures are taken to be like those that did."""
     model = Model.load(config.model)
     extractor = FeatureExtractor(model.spec, config.device, config.clip_weights)
@@ -143,7 +143,7 @@ def estimate(config: Config, working: Sequence[ProbeResult], cameras: int) -> Lo
     decoding = cameras * sum(each.cores for each in working) / len(working) / cores
     a_second = cameras / SEGMENT_SECONDS
     typical = sum(later) / len(later) if later else worst
-    return Load(
+    return LoadEstimate(
         f"{encoder.device} ({encoder.precision})",
         cores,
         decoding,
@@ -156,21 +156,16 @@ def report(config: Config) -> bool:
     """Print the findings, and say whether every camera gave pictures."""
     configure_opencv()
     guard, names = LockoutGuard(), list(config.cameras)
-    progress, console = Console(stderr=True), Console(markup=False, emoji=False, highlight=False)
-    with ThreadPoolExecutor(AT_ONCE) as pool:
+    console = Console(markup=False, emoji=False, highlight=False)
+    results, bar = {}, progress_bar("Trying the cameras", len(names))
+    with ThreadPoolExecutor(AT_ONCE) as pool, bar as advance:
         running = pool.map(
             lambda camera: probe_camera(camera.source, camera.ignore, guard),
             config.cameras.values(),
         )
-        shown = track(
-            running,
-            "Trying the cameras",
-            len(names),
-            console=progress,
-            transient=True,
-            disable=not progress.is_terminal,
-        )
-        results = dict(zip(names, shown, strict=True))
+        for name, result in zip(names, running, strict=True):
+            results[name] = result
+            advance(1)
     console.print(_table(results))
     for name, each in results.items():
         if each.status.is_offline or not each.segments:
@@ -195,7 +190,7 @@ def _table(results: dict[str, ProbeResult]) -> Table:
     return table
 
 
-def _conclusion(load: Load, results: dict[str, ProbeResult]) -> str:
+def _conclusion(load: LoadEstimate, results: dict[str, ProbeResult]) -> str:
     lines = [
         "",
         f"Estimated load of {len(results)} camera(s) on {load.device}, {load.cores} core(s): "

@@ -1,7 +1,7 @@
 import re
 import subprocess
 
-from monitor.probe import Load, ProbeResult, _conclusion
+from monitor.probe import LoadEstimate, ProbeResult, _conclusion
 from tests.service import rig
 
 
@@ -39,7 +39,7 @@ def test_the_probe_describes_each_camera_or_says_why_not(tmp_path, server, recor
 def test_too_many_cameras_are_told_which_to_move_to_substreams():
     results = {f"cam{n}": ProbeResult(width=640, height=360) for n in range(9)}
     said = _conclusion(
-        Load("cpu", 2, 0.9, 2, 4), results | {"big": ProbeResult(width=1920, height=1080)}
+        LoadEstimate("cpu", 2, 0.9, 2, 4), results | {"big": ProbeResult(width=1920, height=1080)}
     )
     assert "room for about 4 like these" in said
     assert "Use the substreams of big:" in said

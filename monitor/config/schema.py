@@ -4,18 +4,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from pydantic import (
-    Field,
-    SecretStr,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_validator
 
 from monitor.config.addresses import secrets_in, stream_address
 from monitor.config.receivers import MAX_RECEIVERS, HttpAddress, Receiver
 from monitor.config.values import (
     Address,
+    CameraUrl,
     Device,
     Gpu,
     Label,
@@ -26,7 +21,6 @@ from monitor.config.values import (
     PublicUrl,
     Secret,
     Section,
-    Source,
     Weekly,
     Zone,
     mistake_in,
@@ -58,7 +52,7 @@ class _Defaults(Section):
 
 
 class Camera(_Defaults, CameraSettings):
-    url: Source = Field(description="An RTSP address, or a video file to loop at its own speed.")
+    url: CameraUrl = Field(description="An RTSP address, or a video file to loop at its own speed.")
     username: str | None = Field(default=None, description="The camera's login.")
     password: Secret = Field(default=None, description="As typed, not URL-encoded.")
     watch_when: dict[Phrase, Weekly] = Field(

@@ -5,14 +5,12 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
-from typing import Literal
 
 from monitor.config import Config
 from monitor.hub.cameras import CameraView
 from monitor.hub.hub import Hub
 from monitor.processes import python_environment
 from monitor.store import Alert, Kind, Piece, Verdict
-from monitor.store.alerts_db import Curve
 from prodisc.errors import InputError
 
 __all__ = ["Alert", "CameraView", "HubApi", "Kind", "Verdict"]
@@ -29,6 +27,11 @@ class HubApi:
         self._hub, self._store = hub, hub.store
         # One at a time spares the cameras' cores, and a browser asks several times at once.
         self._converting = threading.Lock()
+        # These need nothing added. Each is described where it is defined.
+        self.cameras, self.camera, self.preview = hub.cameras, hub.camera, hub.preview
+        self.set_verdict, self.report_missed = hub.judge, hub.missed
+        self.alerts, self.alert = hub.store.alerts.find, hub.store.alerts.get
+        self.scores, self.curve = hub.store.scores.between, hub.store.curve
 
     @property
     def config(self) -> Config:
@@ -47,47 +50,8 @@ class HubApi:
     def reload_failed(self) -> bool:
         return self._hub.reloader.has_failed
 
-    def cameras(self) -> dict[str, CameraView]:
-        return self._hub.cameras()
-
-    def camera(self, name: str) -> CameraView | None:
-        return self._hub.camera(name)
-
-    def preview(self, camera: str, large: bool = False) -> bytes | None:
-        return self._hub.preview(camera, large)
-
-    def scores(self, camera: str, since: float, until: float) -> Curve:
-        return self._store.scores.between(camera, since, until)
-
-    def report_missed(self, camera: str) -> str | None:
-        """Keep the camera's last half minute as an event. Returns its id, if it has one to keep."""
-        return self._hub.missed(camera)
-
-    def alerts(
-        self,
-        camera: str | None = None,
-        since: float | None = None,
-        until: float | None = None,
-        verdict: Verdict | Literal["unreviewed"] | None = None,
-        kind: Kind | None = None,
-        before: int | None = None,
-        limit: int = 50,
-    ) -> list[Alert]:
-        """Newest first. For the next page, pass the last alert's `seq` as `before`."""
-        return self._store.alerts.find(camera, since, until, verdict, kind, before, limit)
-
-    def alert(self, id: str) -> Alert | None:
-        return self._store.alerts.get(id)
-
     def count_unreviewed(self) -> int:
         return self._store.alerts.unreviewed()
-
-    def set_verdict(self, id: str, verdict: Verdict | None) -> Alert | None:
-        """Give, change or withdraw a verdict. Returns None if no such alert can have one."""
-        return self._hub.judge(id, verdict)
-
-    def curve(self, alert: Alert) -> Curve:
-        return self._store.curve(alert)
 
     def has_snapshot(self, alert: Alert) -> bool:
         return self._store.evidence.path(alert.id, Piece.SNAPSHOT) is not None

@@ -47,7 +47,7 @@ class Hub:
     ) -> None:
         self.config, self._command, self._clock = config, command, clock
         self._lock = threading.RLock()  # held for all access to the parts below
-        self.reloader = Reloader(config, self._load_model, self._apply)
+        self.reloader = Reloader(config, lambda model: command([model]), self._apply)
         self.store = Store(config.data_dir, _limits(config), clock.monotonic(), clock.time())
         self._outbox = Outbox(config, self.store)
         self._alerts = OpenAlerts(self.store, self._outbox, clock.time())
@@ -89,7 +89,24 @@ class Hub:
     def judge(self, id: str, verdict: Verdict | None) -> Alert | None:
         """Give, change or withdraw a verdict. Returns None if no such alert can have one."""
         with self._judging:
-            return self._judge(id, verdict)
+            alert = self._alerts.get(id) or self.store.alerts.get(id)
+            if not alert or alert.kind not in (Kind.ANOMALY, Kind.MISSED):
+                return None
+            if verdict is alert.verdict:
+                return alert
+            feedback = self._feedback(alert, verdict)
+            with self._lock:
+                self._alerts.amend(id, verdict=verdict)
+                if feedback and (camera := self._cameras.by_name.get(alert.camera)):
+                    camera.feedback[feedback.command_id] = feedback
+                    self._command([feedback])
+                    if verdict is Verdict.FALSE:
+                        self._alerts.end(id, self._clock.time(), "false alarm")
+            if verdict:
+                self.metrics.verdicts.labels(verdict).inc()
+            self.store.feedback.keep_verdict(replace(alert, verdict=verdict))
+            log.info("verdict %s: camera=%r id=%s", verdict or "withdrawn", alert.camera, id)
+            return self.store.alerts.get(id) or alert
 
     def missed(self, name: str) -> str | None:
         """Keep the camera's last half minute as an event. Returns its id, if it has one to keep."""
@@ -105,7 +122,7 @@ class Hub:
     def start(self) -> None:
         """Give the pool the model and the cameras."""
         with self._lock:
-            self._load_model(self.reloader.running.command())
+            self._command([self.reloader.running])
             for camera in self._cameras.by_name.values():
                 self._command(self._cameras.for_a_new_watcher(camera))
 
@@ -142,34 +159,13 @@ class Hub:
         self._outbox.close()
         self.store.close()
 
-    def _judge(self, id: str, verdict: Verdict | None) -> Alert | None:
-        alert = self._alerts.get(id) or self.store.alerts.get(id)
-        if not alert or alert.kind not in (Kind.ANOMALY, Kind.MISSED):
-            return None
-        if verdict is alert.verdict:
-            return alert
-        feedback = self._feedback(alert, verdict)
-        with self._lock:
-            self._alerts.amend(id, verdict=verdict)
-            if feedback and (camera := self._cameras.by_name.get(alert.camera)):
-                camera.feedback[feedback.command_id] = feedback
-                self._command([feedback])
-                if verdict is Verdict.FALSE:
-                    self._alerts.end(id, self._clock.time(), "false alarm")
-        if verdict:
-            self.metrics.verdicts.labels(verdict).inc()
-        self.store.feedback.keep_verdict(replace(alert, verdict=verdict))
-        log.info("verdict %s: camera=%r id=%s", verdict or "withdrawn", alert.camera, id)
-        return self.store.alerts.get(id) or alert
-
     def _feedback(self, alert: Alert, verdict: Verdict | None) -> messages.FeedbackCommand | None:
         """What the camera must learn or unlearn as its alert's verdict changes to this one."""
         if alert.kind is not Kind.ANOMALY:
             return None
         if verdict is Verdict.FALSE:
-            return messages.FalseAlarm(
-                alert.camera, alert.id, self.store.feedback.features(alert.id)
-            )
+            features = self.store.feedback.features(alert.id)
+            return messages.FalseAlarm(alert.camera, alert.id, features)
         return messages.Retract(alert.camera, alert.id) if alert.verdict is Verdict.FALSE else None
 
     def _hear_camera(self, message: messages.CameraMessage) -> None:
@@ -213,9 +209,6 @@ class Hub:
                 self._outages_count_from = -math.inf
                 self._cameras.lose(self._clock.time(), WATCHER_LOST)
                 self.reloader.watcher_lost()
-
-    def _load_model(self, command: messages.LoadModel) -> None:
-        self._command([command])
 
     def _apply(self, config: Config) -> None:
         for name in self.config.cameras.keys() - config.cameras.keys():

@@ -71,18 +71,11 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._of_cameras()
         yield from self._of_receivers()
+        store, reloaded = self._store, not self._reloader.has_failed
         for name, text, value in (
-            ("store_healthy", "0 while data_dir cannot be written.", self._store.is_healthy),
-            (
-                "evidence_bytes",
-                "The size of snapshots, clips and features.",
-                self._store.evidence.size,
-            ),
-            (
-                "config_last_reload_successful",
-                "0 after a reload was refused.",
-                not self._reloader.has_failed,
-            ),
+            ("store_healthy", "0 while data_dir cannot be written.", store.is_healthy),
+            ("evidence_bytes", "The size of snapshots, clips and features.", store.evidence.size),
+            ("config_last_reload_successful", "0 after a reload was refused.", reloaded),
         ):
             yield _family(name, text, [], [([], value)])
 

@@ -2,9 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from importlib.resources import files
-from pathlib import Path
 
 from monitor.config import Config
 from monitor.messages import LoadModel
@@ -16,30 +14,16 @@ FIXED_KEYS = ("listen", "console", "data_dir", "gpus", "watchers")
 MAX_MODEL_BYTES = 256 * 2**20
 
 
-@dataclass(frozen=True)
-class ModelFile:
-    """Two are equal if a watcher would score the same with them, whatever their names."""
-
-    content: bytes = field(repr=False)
-    device: str
-    clip_weights: Path | None
-    path: Path | None = field(compare=False)
-
-    @classmethod
-    def read(cls, config: Config) -> "ModelFile":
-        return cls(_content(config.model), config.device, config.clip_weights, config.model)
-
-    def command(self) -> LoadModel:
-        return LoadModel(self.path, self.device, self.clip_weights, self.content)
-
-
-def _content(path: Path | None) -> bytes:
+def read_model(config: Config) -> LoadModel:
+    """Two results are equal if a watcher would score the same with them, whatever their names."""
+    path = config.model
     try:
         if path and path.stat().st_size > MAX_MODEL_BYTES:
             raise InputError(f"{path}: larger than a model can be ({MAX_MODEL_BYTES >> 20} MB)")
-        return (path or files("prodisc") / "starter.safetensors").read_bytes()
+        content = (path or files("prodisc") / "starter.safetensors").read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    return LoadModel(path, config.device, config.clip_weights, content)
 
 
 class Reloader:
@@ -48,10 +32,10 @@ class Reloader:
     ) -> None:
         self._load, self._apply = load, apply
         self._fixed = {key: getattr(config, key) for key in FIXED_KEYS}
-        self.running = ModelFile.read(config)
+        self.running = read_model(config)
         self.has_failed = False
         self._is_watcher_ready = False
-        self._loading: tuple[Config, ModelFile] | None = None
+        self._loading: tuple[Config, LoadModel] | None = None
         self._requested: Config | None = None
 
     def request(self, config: Config) -> None:
@@ -92,7 +76,7 @@ class Reloader:
             self.refuse(f"a change of `{changed[0]}` needs a restart")
             return
         try:
-            model = ModelFile.read(config)
+            model = read_model(config)
         except InputError as error:
             self.refuse(error)
             return
@@ -100,9 +84,9 @@ class Reloader:
             self._finish(config, model)
         else:
             self._loading = config, model
-            self._load(model.command())
+            self._load(model)
 
-    def _finish(self, config: Config, model: ModelFile) -> None:
+    def _finish(self, config: Config, model: LoadModel) -> None:
         self.running, self.has_failed = model, False
         self._apply(config)
         log.info("reloaded: %d camera(s), %d receiver(s)", len(config.cameras), len(config.notify))

@@ -88,9 +88,9 @@ class RetryQueue:
         self._retry_at = now + max(self._backoff.failed(now), error.retry_after)
         self._is_down = not isinstance(error, RejectedError)
         id = notification.alert.id
-        if not self._is_down and (
-            group := self._fresh.pop(id, None) or self._rejected.pop(id, None)
-        ):
+        if self._is_down:
+            return
+        if group := self._fresh.pop(id, None) or self._rejected.pop(id, None):
             notification.rejected_at = min(notification.rejected_at, now)
             self._rejected[id] = group
 
@@ -123,10 +123,8 @@ class DeliveryWorker:
     def backlog(self) -> tuple[int, float]:
         """How many messages wait, and the seconds for which the oldest has."""
         with self._changed:
-            notifications, now = self._queue.notifications(), time.monotonic()
-        return len(notifications), now - min(
-            (notification.queued_at for notification in notifications), default=now
-        )
+            waiting, now = self._queue.notifications(), time.monotonic()
+        return len(waiting), now - min((each.queued_at for each in waiting), default=now)
 
     def redirect(self, name: str, receiver: Receiver) -> None:
         """After a reload, which may have mended the address: try again at once."""

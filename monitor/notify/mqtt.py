@@ -101,7 +101,7 @@ class Mqtt(Sink):
         for topic, entry in self._entries.items():
             client.publish(topic, entry, retain=True)
         self._publish_states(client, list(cameras))
-        client.subscribe(_discovery_filter(self._root))
+        client.subscribe(f"homeassistant/+/{slug(self._root)}/+/config")  # all our entries
         self._confirm(client, self._availability, "online", retain=True)
 
     def _clear_stale_entry(self, client: Client, _: object, message: MQTTMessage) -> None:
@@ -139,25 +139,15 @@ def slug(name: str) -> str:
     return plain if plain == name else f"{plain}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
-def _discovery_filter(root: str) -> str:
-    """The subscription that matches every entry of the monitor with this root topic."""
-    return f"homeassistant/+/{slug(root)}/+/config"
-
-
 def _discovery_entries(root: str, cameras: Iterable[str]) -> dict[str, str]:
     """Each discovery topic, with its payload."""
     found = {}
     for camera in cameras:
         topic, device = f"{root}/{slug(camera)}", f"{slug(root)}_{slug(camera)}"
-        entities = [
-            (
-                "binary_sensor",
-                kind.value,
-                name,
-                {"state_topic": f"{topic}/{kind}", "device_class": c},
-            )
-            for kind, (name, c) in SENSORS.items()
-        ]
+        entities = []
+        for kind, (name, device_class) in SENSORS.items():
+            details = {"state_topic": f"{topic}/{kind}", "device_class": device_class}
+            entities.append(("binary_sensor", kind.value, name, details))
         entities.append(("image", "snapshot", "Last alert", {"image_topic": f"{topic}/snapshot"}))
         for component, key, name, details in entities:
             shared = {

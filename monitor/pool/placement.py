@@ -43,10 +43,8 @@ class Slot:
     def measure(self, busy_cores: float) -> None:
         """Dropped segments show what CPU time cannot: a full GPU, or a machine with other work."""
         active = [demand for demand in self.demands.values() if demand.scored or demand.dropped]
-        scored, dropped = (
-            sum(demand.scored for demand in active),
-            sum(demand.dropped for demand in active),
-        )
+        scored = sum(demand.scored for demand in active)
+        dropped = sum(demand.dropped for demand in active)
         self.load = busy_cores / self.cores
         if dropped > TOLERATED_DROPS * scored:
             self.load = (scored + dropped) / max(scored, len(active))
@@ -69,9 +67,7 @@ class PlacementPlan:
 
     def place(self, demands: Collection[Demand]) -> Iterator[tuple[Demand, Slot]]:
         """Each demand that fits somewhere. An overloaded watcher sees more than none."""
-        for demand in sorted(
-            demands, key=lambda demand: (-len(demand.labels), -(demand.cost or 0))
-        ):
+        for demand in sorted(demands, key=lambda each: (-len(each.labels), -(each.cost or 0))):
             if slot := self._best_slot(demand):
                 self._loads[slot] += self._share(demand, slot)
                 yield demand, slot

@@ -115,9 +115,8 @@ class Alerts:
         return points["time"], points["score"]
 
     def _select(self, condition: str, *parameters: object) -> list[Alert]:
-        found = self._database.read(
-            f"SELECT seq, record FROM alerts WHERE {condition}", *parameters
-        )
+        query = f"SELECT seq, record FROM alerts WHERE {condition}"
+        found = self._database.read(query, *parameters)
         return [replace(Alert.from_json(record), seq=seq) for seq, record in found]
 
 

@@ -62,9 +62,8 @@ class Feedback:
 
     def _archive_verdict(self, alert: Alert) -> None:
         verdict, found = _archived_as(alert), self._read(alert.id)
-        if not (
-            verdict and found
-        ):  # With the features gone, an earlier verdict must still not stand.
+        # With the features gone, an earlier verdict must still not stand.
+        if not (verdict and found):
             self._archive.withdraw_verdict(alert.id)
             return
         features, settings = found

@@ -59,7 +59,7 @@ class CalmSampler(Generic[Item]):
 class _ScoredSegment(NamedTuple):
     end: float  # on the camera's clock
     received: float  # on the monotonic clock
-    row: Floats
+    vector: Floats
     score: float
 
 
@@ -94,12 +94,12 @@ class AlertTracker:
     def is_alerting(self) -> bool:
         return bool(self._open)
 
-    def step(self, queued: QueuedSegment, row: Floats) -> None:
-        """Raises InputError, and says nothing, if the row or its score is not a number."""
+    def step(self, queued: QueuedSegment, vector: Floats) -> None:
+        """Raises InputError, and says nothing, if the vector or its score is not a number."""
         self._time = queued.segment.end
-        score = self.scorer.step(self._time, row)
-        # A view of the row would keep its whole batch alive.
-        scored = _ScoredSegment(self._time, queued.received, row.copy(), score.score)
+        score = self.scorer.step(self._time, vector)
+        # A view of the vector would keep its whole batch alive.
+        scored = _ScoredSegment(self._time, queued.received, vector.copy(), score.score)
         if score.ended:
             self._end_confirmed(score.ended, queued.received)
         self._recent.append(scored)
@@ -196,6 +196,6 @@ class AlertTracker:
         return messages.TimedFeatures(
             self._spec,
             np.array([origin + each.end for each in stretch]),
-            np.array([each.row for each in stretch], np.float32).reshape(-1, self._spec.width),
+            np.array([each.vector for each in stretch], np.float32).reshape(-1, self._spec.width),
             np.array([each.score for each in stretch], np.float32),
         )

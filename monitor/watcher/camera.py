@@ -77,10 +77,10 @@ class WatchedCamera:
         self._clips.send_due(math.inf)
         self.send_baseline()
 
-    def score(self, queued: QueuedSegment, row: Floats) -> None:
-        """A row that is not a number gives no score, so it can never read as calm."""
+    def score(self, queued: QueuedSegment, vector: Floats) -> None:
+        """A vector that is not a number gives no score, so it can never read as calm."""
         try:
-            self.tracker.step(queued, row)
+            self.tracker.step(queued, vector)
             self._unscorable = 0
         except InputError as error:
             if not self._unscorable:
@@ -133,9 +133,8 @@ class WatchedCamera:
         self._loaded, self.cache = loaded, loaded.extractor.encoder.new_memory()
 
     def send_baseline(self, acknowledges: str | None = None) -> None:
-        self._send(
-            messages.BaselineUpdate(self.name, self.tracker.scorer.saved_baseline(), acknowledges)
-        )
+        baseline = self.tracker.scorer.saved_baseline()
+        self._send(messages.BaselineUpdate(self.name, baseline, acknowledges))
 
     def _change_settings(self, settings: CameraSettings) -> None:
         self.tracker.scorer.apply(settings)
@@ -157,6 +156,5 @@ class WatchedCamera:
             self._clips.cut_missed_event(event_id, now, latest.frame)
 
     def _submit(self, queued: QueuedSegment) -> bool:
-        return not self._source.stopping.is_set() and self._scheduler.put(
-            self, queued, queued.is_lively
-        )
+        is_running = not self._source.stopping.is_set()
+        return is_running and self._scheduler.put(self, queued, queued.is_lively)

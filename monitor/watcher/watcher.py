@@ -38,7 +38,7 @@ class Watcher:
 
     def __init__(self, send: messages.Send) -> None:
         configure_opencv()
-        # Cameras and the encoder's lanes fill the cores. A library's own pool would only spin.
+        # Cameras and the encoder's passes fill the cores. A library's own pool would only spin.
         cv2.setNumThreads(0)
         torch.set_num_threads(1)
         self.is_running = True
@@ -88,8 +88,8 @@ class Watcher:
             features = self._loaded.extractor.extract(
                 [(each.cache, queued.segment) for each, queued in batch]
             )
-            for (camera, queued), row in zip(batch, features, strict=True):
-                camera.score(queued, row)
+            for (camera, queued), vector in zip(batch, features, strict=True):
+                camera.score(queued, vector)
 
     def _refuse(self, command: messages.Command, error: InputError) -> None:
         if isinstance(command, messages.AddCamera | messages.ChangeSettings):

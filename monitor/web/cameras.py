@@ -77,9 +77,7 @@ def camera_page(
 ) -> Response:
     now = time.time()
     times, scores = ctx.hub.scores(camera.name, now - PERIODS[period], now)
-    thresholds = thresholds_around(
-        camera.threshold or 0.5
-    )  # It has none until the model is loaded.
+    thresholds = thresholds_around(camera.threshold or 0.5)  # It has none until the model loads.
     # A camera's first minutes fill the chart, and are not a sliver at the end of a day.
     since = min(times[0], now - 60) if len(times) else now - PERIODS[period]
     return ctx.page(

@@ -1,7 +1,4 @@
-"""What the commands share: how they fail, and the flags that describe a camera.
-
-Commands import torch and the rest inside their functions, so that --help is instant.
-"""
+"""What the commands share: how they fail, and the flags that describe a camera."""
 
 import json
 import os

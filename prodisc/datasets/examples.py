@@ -31,9 +31,8 @@ MAX_VALUE = 1e9
 @dataclass(frozen=True)
 class Example:
     video: Video
-    views: list[
-        Features
-    ]  # the whole picture, then its ten crops if asked; or a .npy file's own crops
+    # The whole picture, then its ten crops if asked; or a .npy file's own crops.
+    views: list[Features]
     seconds: float | None = None  # where the footage ends, which may be inside the last segment
 
     @classmethod
@@ -76,14 +75,14 @@ def open_array(path: Path) -> NDArray[Any]:
     return array
 
 
-def open_features(path: Path, rows_first: bool = False) -> NDArray[Any]:
-    """(rows, views, width). A first axis of ten is taken for crops, unless `rows_first`."""
+def open_features(path: Path, segments_first: bool = False) -> NDArray[Any]:
+    """(rows, views, width). A first axis of ten is taken for crops, unless `segments_first`."""
     array = open_array(path)
     if array.size == 0:
         raise InputError(f"{path}: has no rows")
     if array.ndim == 2:
         array = array[:, None]
-    elif array.ndim == 3 and not rows_first and len(array) == CROPS and array.shape[1] != CROPS:
+    elif array.ndim == 3 and not segments_first and len(array) == CROPS and array.shape[1] != CROPS:
         array = array.swapaxes(0, 1)
     if array.ndim != 3 or array.shape[1] not in _VIEW_COUNTS:
         raise InputError(
@@ -150,7 +149,7 @@ def read_example(video: Video, path: Path, crops: bool) -> Example:
 
 
 def _read_values(path: Path, crops: bool, ours: bool) -> Floats:
-    array = open_features(path, rows_first=ours)
+    array = open_features(path, segments_first=ours)
     if array.shape[1] == CROPS + 1 and not crops:
         array = array[:, :1]
     with np.errstate(over="ignore"):

@@ -92,9 +92,8 @@ def stream_examples(
     with progress_bar("Encoding" if fresh else "Reading", sum(lengths.values()) or None) as advance:
         encoded: Iterator[Example] = iter(())
         if fresh:
-            encoded = encode_videos(
-                fresh, FeatureExtractor(spec, device, weights), crops, ignore, advance
-            )
+            extractor = FeatureExtractor(spec, device, weights)
+            encoded = encode_videos(fresh, extractor, crops, ignore, advance)
         for video, entry in zip(videos, entries, strict=True):
             if video in lengths:
                 example = next(encoded)

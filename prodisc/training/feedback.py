@@ -42,7 +42,7 @@ def read_reviews(
     """All that `model` can learn from, in at least this many groups if there is enough of it."""
     notes = _usable({path: stretch.note for path, stretch in archive.stretches()}, model)
     group_of = _grouped(notes, groups)
-    cameras = _Cameras(model, weights)
+    cameras = _CameraBaselines(model, weights)
     reviews = []
     for path, stretch in archive.stretches():
         note = stretch.note
@@ -93,7 +93,7 @@ def _is_event(note: Note) -> bool:
     return note.verdict in ("real", "missed")
 
 
-class _Cameras:
+class _CameraBaselines:
     """Stretches begin mid-stream, so each camera's baseline is rebuilt from its calm samples."""
 
     def __init__(self, model: Model, weights: Path | None) -> None:

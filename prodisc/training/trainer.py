@@ -141,14 +141,8 @@ class Trainer:
     ) -> Estimate:
         starter = None
         if start := self.start:
-            starter = measure(
-                [
-                    each.scored_by(start.head, start.params.hysteresis).at_threshold(
-                        start.threshold
-                    )
-                    for each in prepared
-                ]
-            )
+            scored = (each.scored_by(start.head, start.params.hysteresis) for each in prepared)
+            starter = measure([each.at_threshold(start.threshold) for each in scored])
         seen = self._seen_by_start()
         return Estimate(
             threshold=suggest_threshold(held_out),

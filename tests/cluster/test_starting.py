@@ -9,7 +9,7 @@ import pytest
 from monitor import app as service
 from monitor import messages
 from monitor.config import load_config
-from monitor.hub.reloading import ModelFile
+from monitor.hub.reloading import read_model
 from monitor.pool.pool import Pool, local_watchers
 from prodisc.errors import InputError
 from prodisc.settings import CameraSettings
@@ -75,7 +75,7 @@ def test_two_watchers_on_one_machine_take_a_camera_each(tmp_path):
     added = [messages.AddCamera(name, video, CameraSettings()) for name in "ab"]
     pool.start()
     try:
-        pool.command([ModelFile.read(config(tmp_path)).command(), *added])
+        pool.command([read_model(config(tmp_path)), *added])
         wait_for(lambda: {m.camera for m in said if isinstance(m, messages.Scored)} == {"a", "b"})
         _, owners = pool.collect()
     finally:

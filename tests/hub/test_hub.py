@@ -152,7 +152,8 @@ def test_a_model_replaced_under_its_name_is_loaded_before_the_new_settings(tmp_p
     with Driven(tmp_path, model=model) as site:
         assert site.reload() == []
         model.write_bytes(b"second")
-        assert site.reload(threshold=0.9) == [messages.LoadModel(model)]
+        [load] = site.reload(threshold=0.9)
+        assert (load.path, load) == (model, messages.LoadModel(model, content=model.read_bytes()))
         assert site.metric("alert_threshold", "gate") == 0.7
         site.handle(messages.Ready(0.6, "model-2", "cpu"))
         assert (site.hub.model, site.metric("alert_threshold", "gate")) == ("model-2", 0.9)

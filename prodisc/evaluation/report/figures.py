@@ -21,11 +21,7 @@ THRESHOLDS = np.linspace(0.02, 0.98, 49)
 THUMBNAIL_WIDTH = 400
 MAP_NEIGHBOURS = 15
 _CHART_INCHES, _CURVE_INCHES = (5.2, 3.9), (3.6, 1.7)
-_MARKS = {
-    "normal": ("^", BLUE),
-    "abnormal video, unmarked": (".", AMBER),
-    "abnormal": ("*", RED),
-}
+_MARKS = {"normal": ("^", BLUE), "abnormal video, unmarked": (".", AMBER), "abnormal": ("*", RED)}
 
 
 def roc(results: Sequence[ScoredVideo]) -> str | None:
