@@ -24,6 +24,8 @@ def replacing(path: Path) -> Iterator[Path]:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
     try:
         yield draft
+        with draft.open("rb") as written:  # Or a power cut can leave zeros under the final name.
+            os.fsync(written.fileno())
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

@@ -9,7 +9,6 @@ An alert's evidence holds its features in the same `.rows` format.
 """
 
 import hashlib
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +20,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
+from prodisc.checksums import is_intact, seal_tensors, tensor_metadata
 from prodisc.errors import InputError
 from prodisc.features import Floats
 from prodisc.files import replacing
@@ -110,10 +110,10 @@ def encode_features(
     features: NDArray[np.floating],
     scores: Floats | None = None,
 ) -> bytes:
-    """A `.rows` file: safetensors with one entry for each segment, and the header as JSON."""
+    """A `.rows` file: safetensors with one entry a segment, the header as JSON and a checksum."""
     given = {"times": times, "rows": features, "scores": scores}
     arrays = {key: np.ascontiguousarray(each) for key, each in given.items() if each is not None}
-    return safetensors.numpy.save(arrays, {_METADATA_KEY: header.model_dump_json()})
+    return seal_tensors(safetensors.numpy.save(arrays, {_METADATA_KEY: header.model_dump_json()}))
 
 
 def decode_features(
@@ -122,11 +122,12 @@ def decode_features(
     """What `encode_features` was given. Raises ValueError if the file is damaged or too new."""
     try:
         arrays = safetensors.numpy.load(data)
+        if not (is_intact(data) and all(np.isfinite(each).all() for each in arrays.values())):
+            raise ValueError("a damaged .rows file")
         if "about" in arrays:  # An alert's evidence, in format 1.
             text, features = arrays["about"].tobytes(), arrays["values"]
-        else:  # safetensors gives the metadata of a path alone, and not of bytes.
-            index = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-            text, features = (index["__metadata__"] or {})[_METADATA_KEY], arrays["rows"]
+        else:
+            text, features = tensor_metadata(data)[_METADATA_KEY], arrays["rows"]
         about = header.model_validate_json(text)
         return about, arrays["times"], features.astype(np.float32), arrays.get("scores")
     except (safetensors.SafetensorError, KeyError) as error:

@@ -1,10 +1,11 @@
 """A labelled video with its features, and the .npy files that hold them.
 
 Files are not trusted: nothing is unpickled, and nothing is read up front. Ours have a record
-beside them of how the features were made.
+beside them of how the features were made, with a checksum of both.
 """
 
 import hashlib
+import io
 from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from prodisc.checksums import BLANK, is_intact, seal
 from prodisc.datasets.labels import Video
 from prodisc.errors import InputError
 from prodisc.features import Features, FeatureSpec, Floats
@@ -97,6 +99,7 @@ class _Sidecar(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     format_version: Literal[1] = 1
+    checksum: str = BLANK
     spec: FeatureSpec = Field(alias="rows")
     seconds: float | None
     spans: list[tuple[float, float]]
@@ -109,10 +112,12 @@ def record_path(path: Path) -> Path:
 def write_example(path: Path, example: Example, spec: FeatureSpec) -> None:
     """The record goes first, so that an interruption never leaves features without one."""
     record = _Sidecar(rows=spec, seconds=example.seconds, spans=example.views[0].spans.tolist())
+    array = io.BytesIO()
+    np.save(array, example.values if len(example.views) > 1 else example.views[0].values)
     with replacing(record_path(path)) as draft:
-        draft.write_text(record.model_dump_json(by_alias=True), encoding="utf-8")
-    with replacing(path) as draft, draft.open("wb") as file:
-        np.save(file, example.values if len(example.views) > 1 else example.views[0].values)
+        draft.write_bytes(seal(record.model_dump_json(by_alias=True).encode(), array.getvalue()))
+    with replacing(path) as draft:
+        draft.write_bytes(array.getvalue())
 
 
 def stored_spec(path: Path) -> FeatureSpec:
@@ -145,6 +150,9 @@ def read_example(video: Video, path: Path, crops: bool) -> Example:
         return Example.of(video, values, Features.evenly(values, video.seconds).spans, None)
     if (len(record.spans), record.spec.width) != (len(values), values.shape[-1]):
         raise InputError(f"{path}: does not match its record, {record_path(path).name}")
+    is_blank = record.checksum == BLANK and not values.any(axis=-1).all()  # from version 0.1.0
+    if is_blank or not is_intact(record_path(path).read_bytes(), path.read_bytes()):
+        raise InputError(f"{path}: damaged; run prodisc-extract again")
     return Example.of(video, values, np.array(record.spans), record.seconds)
 
 

@@ -13,6 +13,7 @@ import safetensors
 import safetensors.numpy
 from pydantic import PositiveFloat, PositiveInt
 
+from prodisc.checksums import is_intact, seal_tensors
 from prodisc.detector.suppressions import Suppressions
 from prodisc.features import Floats
 from prodisc.params import Params
@@ -110,7 +111,13 @@ def save_baseline(basis: Basis, baseline: Baseline, suppressions: Suppressions) 
     arrays = {key: getattr(suppressions, name) for key, name in _SUPPRESSION_KEYS.items()}
     for key, name in _VIEW_KEYS.items():
         arrays[key] = np.array([getattr(view, name) for view in baseline.views])
-    return safetensors.numpy.save(arrays | basis.hashed() | {"version": np.array([FORMAT_VERSION])})
+    arrays |= basis.hashed() | {"version": np.array([FORMAT_VERSION])}
+    return seal_tensors(safetensors.numpy.save(arrays))
+
+
+def suppression_origins(data: bytes) -> list[int]:
+    """Which alert each suppression in a whole saved baseline came from."""
+    return [int(origin) for origin in safetensors.numpy.load(data)["excuses.origins"]]
 
 
 def load_baseline(
@@ -119,12 +126,14 @@ def load_baseline(
     """Fill both with what still applies, and say whether all does. Damage stops no camera."""
     try:
         arrays = safetensors.numpy.load(data)
+        if not (is_intact(data) and all(_is_sound(*each) for each in arrays.items())):
+            raise ValueError
         if arrays["version"][0] != FORMAT_VERSION:
             return False
         same = {key: (arrays[key] == digest).all() for key, digest in basis.hashed().items()}
         saved = {name: arrays[key] for key, name in _SUPPRESSION_KEYS.items()}
         columns = [arrays[key] for key in _VIEW_KEYS]
-    except (safetensors.SafetensorError, KeyError):
+    except (safetensors.SafetensorError, KeyError, ValueError):
         _log.warning("a camera's saved baseline is damaged, so it starts afresh")
         return False
     if same["model"]:
@@ -132,3 +141,8 @@ def load_baseline(
         if same["settings"]:
             baseline.views = [ViewBaseline(*values) for values in zip(*columns, strict=True)]
     return all(same.values())
+
+
+def _is_sound(key: str, array: Floats) -> bool:
+    """A false alarm's suppression has endless patience. Every other number is finite."""
+    return bool((array > 0 if key == "excuses.patience" else np.isfinite(array)).all())

@@ -12,6 +12,7 @@ import safetensors.torch
 import torch
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from prodisc.checksums import is_intact, seal_tensors
 from prodisc.detector.baseline import BaselineParams
 from prodisc.detector.calibration import CalibrationParams
 from prodisc.detector.head import Head, HeadShape
@@ -86,6 +87,8 @@ class Model:
             with safetensors.safe_open(path, "pt") as file:
                 metadata = _read_metadata(path, file.metadata() or {})
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            if not is_intact(path.read_bytes(), required=metadata.format_version > 1):
+                raise InputError(f"{path}: the model is damaged: its checksum is wrong or missing")
             return cls._assemble(path, metadata, tensors)
         except FileNotFoundError:
             raise InputError(f"{path}: no such model file") from None
@@ -107,6 +110,8 @@ class Model:
             if metadata.descriptions:
                 shape = (len(metadata.descriptions.phrases), CLIP_WIDTH)
                 embeddings = tensors.pop(_PROMPTS_TENSOR).float().view(shape)
+                if not embeddings.any(dim=1).all():  # Format 1 has no checksum to show this.
+                    raise InputError(f"{path}: the model is damaged: a part of it is blank")
                 prompts = Prompts(metadata.descriptions, embeddings.numpy())
             weights = {name: each.to(torch.float32, copy=True) for name, each in tensors.items()}
             head.load_state_dict(weights, assign=True)
@@ -133,7 +138,8 @@ class Model:
         )
         left_out: Any = {"scoring": True, "spec": self.spec.implied} if is_format_1 else None
         text = metadata.model_dump_json(by_alias=True, exclude=left_out)
-        return safetensors.torch.save(tensors, {_METADATA_KEY: text})
+        data = safetensors.torch.save(tensors, {_METADATA_KEY: text})
+        return data if is_format_1 else seal_tensors(data)
 
 
 def _read_metadata(path: Path, header: dict[str, str]) -> _Metadata:

@@ -8,6 +8,7 @@ import safetensors
 import safetensors.torch
 import torch
 
+from prodisc.checksums import seal_tensors
 from prodisc.detector.model import STARTER_PATH, Model
 from prodisc.detector.scoring import Scorer
 from prodisc.encoder.extractor import FeatureExtractor
@@ -26,7 +27,9 @@ def rewritten(path, change, source=STARTER_PATH):
         metadata = json.loads(file.metadata()["prodisc"])
     tensors = safetensors.torch.load(source.read_bytes())
     change(metadata, tensors)
-    safetensors.torch.save_file(tensors, path, {"prodisc": json.dumps(metadata)})
+    path.write_bytes(
+        seal_tensors(safetensors.torch.save(tensors, {"prodisc": json.dumps(metadata)}))
+    )
     return path
 
 
