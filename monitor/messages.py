@@ -254,6 +254,13 @@ class Clip(CameraMessage):
 
 
 @dataclass(frozen=True)
+class LeadIn(CameraMessage):
+    """The clip so far, as an alert opens. It stands in if a crash prevents the whole one."""
+
+    clip: Clip
+
+
+@dataclass(frozen=True)
 class Preview(CameraMessage):
     at: float
     jpeg: bytes = field(repr=False)
@@ -280,6 +287,13 @@ class CalmSample(CameraMessage):
 class BaselineUpdate(CameraMessage):
     data: bytes = field(repr=False)
     acknowledges: str | None = None  # the `command_id` of the feedback that it now includes
+
+
+@dataclass(frozen=True)
+class Taught(CameraMessage):
+    """The alerts that a camera knows to be false, as it starts or after it has forgotten some."""
+
+    false_alarms: tuple[str, ...]
 
 
 _WatcherMessage = Started | WatcherHeartbeat | WatcherLoad | Ready | Refused | RefusedLogins

@@ -78,6 +78,13 @@ class Archive:
         if len(others) >= MAX_VERDICTS:
             min(others, key=lambda each: each.stat().st_mtime).unlink()
 
+    def verdict(self, alert: str) -> Stretch | None:
+        """None if it is gone or damaged."""
+        try:
+            return _read(self._verdict_path(alert))
+        except (FileNotFoundError, InputError):
+            return None
+
     def withdraw_verdict(self, alert: str) -> None:
         self._verdict_path(alert).unlink(missing_ok=True)
 
@@ -86,11 +93,14 @@ class Archive:
         folder = self.folder / "calm" / _file_name(stretch.note.camera)
         now = round(stretch.note.start)
         _write(folder / f"{now:012}{_SUFFIX}", stretch)
-        kept = {int(p.stem): p for p in folder.glob(f"*{_SUFFIX}") if p.stem.isdecimal()}
-        for time in [time for time in kept if time < now - MAX_CALM_AGE_SECONDS]:
-            kept.pop(time).unlink()
+        kept = _drop_expired(folder, now)
         if len(times := sorted(kept)) > MAX_CALM_PER_CAMERA:
             kept[times[np.diff(times).argmin() + 1]].unlink()
+
+    def expire_calm(self, now: float) -> None:
+        """Also those of cameras that add no more."""
+        for folder in self.folder.glob("calm/*"):
+            _drop_expired(folder, now)
 
     def stretches(self) -> Iterator[tuple[Path, Stretch]]:
         """Each camera's calm samples in order of time, then all the verdicts."""
@@ -125,13 +135,21 @@ def decode_features(
         if not (is_intact(data) and all(np.isfinite(each).all() for each in arrays.values())):
             raise ValueError("a damaged .rows file")
         if "about" in arrays:  # An alert's evidence, in format 1.
-            text, features = arrays["about"].tobytes(), arrays["values"]
+            text, features = arrays["about"].tobytes().decode(), arrays["values"]
         else:
             text, features = tensor_metadata(data)[_METADATA_KEY], arrays["rows"]
         about = header.model_validate_json(text)
         return about, arrays["times"], features.astype(np.float32), arrays.get("scores")
     except (safetensors.SafetensorError, KeyError) as error:
         raise ValueError("not a whole .rows file") from error
+
+
+def _drop_expired(folder: Path, now: float) -> dict[int, Path]:
+    """Returns the camera's other calm samples, by time."""
+    kept = {int(p.stem): p for p in folder.glob(f"*{_SUFFIX}") if p.stem.isdecimal()}
+    for time in [time for time in kept if time < now - MAX_CALM_AGE_SECONDS]:
+        kept.pop(time).unlink()
+    return kept
 
 
 def _write(path: Path, stretch: Stretch) -> None:

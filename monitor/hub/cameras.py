@@ -57,6 +57,7 @@ class CameraState:
     # By command id, until a baseline acknowledges it.
     feedback: dict[str, messages.FeedbackCommand] = field(default_factory=dict)
     clipped: deque[str] = field(default_factory=lambda: deque(maxlen=RECENT_CLIPS))  # alert ids
+    recording: set[str] = field(default_factory=set)  # alerts with only the lead-in of a clip
     status: Status = Status.CONNECTING
     score: float = 0.0
     alerts: int = 0
@@ -173,7 +174,7 @@ class Cameras:
 
     def hand_over(self, camera: CameraState, now: float) -> list[messages.Command]:
         """The camera has left its watcher. Its alerts stay open for the next one to resume."""
-        camera.status = Status.NO_WATCHER
+        self._leave(camera)
         for held in self._alerts.of(camera.name):
             held.handed_over_at = min(held.handed_over_at, now)
         return self.for_a_new_watcher(camera)
@@ -182,6 +183,8 @@ class Cameras:
         for held in self._alerts.of(resumed.camera):
             if held.alert.id == resumed.id:
                 held.handed_over_at = math.inf
+                if held.alert.clip_codec:
+                    self.by_name[resumed.camera].clipped.append(resumed.id)
                 log.info("alert resumed: camera=%r id=%s", resumed.camera, resumed.id)
                 return []
         return [messages.ForgetAlert(resumed.camera, resumed.id)]
@@ -226,20 +229,36 @@ class Cameras:
                 self._store.baselines.save(name, data)
                 if camera and command_id:
                     camera.feedback.pop(command_id, None)
-            case messages.Clip(_, id, started_at, _, codec, mp4):
-                if camera:
-                    if id in camera.clipped:  # by its first watcher, whose clip shows the onset
-                        return
-                    camera.clipped.append(id)
-                self._store.evidence.save(id, Piece.CLIP, mp4)
-                self._alerts.amend(id, clip_started_at=started_at, clip_codec=codec)
+            case messages.Clip():
+                self._keep_clip(camera, message, Piece.CLIP)
+            case messages.LeadIn(_, clip):
+                self._keep_clip(camera, clip, Piece.LEAD_IN)
             case _ if camera:  # A camera that was just removed may still have spoken.
                 self._update(camera, message, now)
 
     def lose(self, wall: float, reason: str) -> None:
         for camera in self.by_name.values():
-            camera.status = Status.NO_WATCHER
+            self._leave(camera)
             self._alerts.end_of(camera.name, Kind.ANOMALY, wall, reason)
+
+    def _leave(self, camera: CameraState) -> None:
+        camera.status = Status.NO_WATCHER
+        while camera.recording:
+            self._store.evidence.finish_clip(camera.recording.pop())
+
+    def _keep_clip(self, camera: CameraState | None, clip: messages.Clip, piece: Piece) -> None:
+        if camera:
+            if clip.id in camera.clipped:  # by its first watcher, whose clip shows the onset
+                return
+            if piece is Piece.CLIP:
+                camera.clipped.append(clip.id)
+                camera.recording.discard(clip.id)
+            else:
+                camera.recording.add(clip.id)
+        self._store.evidence.save(clip.id, piece, clip.mp4)
+        self._alerts.amend(clip.id, clip_started_at=clip.started_at, clip_codec=clip.codec)
+        if piece is Piece.CLIP:
+            self._store.evidence.finish_clip(clip.id)
 
     def _update_settings(self, camera: CameraState, wall: float) -> Iterator[messages.Command]:
         if (settings := camera.config.settings(wall)) not in (camera.settings, camera.refused):
@@ -299,7 +318,7 @@ class Cameras:
         )
         self._keep_features(camera, alert.id, features, missed.snapshot)
         self._store.alerts.save(alert)
-        self._store.feedback.keep_verdict(alert)
+        self._store.feedback.archive_verdicts()
         log.info("camera %r missed something, says an operator: id=%s", camera.name, alert.id)
 
     def _keep_features(

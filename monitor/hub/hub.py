@@ -5,7 +5,6 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Protocol
 from uuid import uuid4
 
@@ -18,9 +17,10 @@ from monitor.hub.metrics import Metrics
 from monitor.hub.outages import Outages
 from monitor.hub.previews import Previews
 from monitor.hub.reloading import Reloader
+from monitor.hub.verdicts import Verdicts
 from monitor.notify.outbox import Outbox
 from monitor.notify.webhooks import Heartbeat
-from monitor.store import Alert, Kind, Store, Verdict
+from monitor.store import Alert, Store, Verdict
 from monitor.store.alert import REMOVED, STOPPED
 from monitor.store.evidence import Limits
 from prodisc.errors import InputError
@@ -57,7 +57,7 @@ class Hub:
         self._previews = Previews(lambda ask: command([ask]))
         self._heartbeat = Heartbeat()
         self._captures: dict[str, threading.Event] = {}
-        self._judging = threading.Lock()  # Feedback depends on the verdict before it.
+        self._verdicts = Verdicts(self.store, self._alerts, self._cameras, command, self._lock)
         self._outages_count_from = clock.monotonic() + FIRST_LOAD_SECONDS
         self.metrics = Metrics(self.cameras, self.store, self._outbox, self.reloader)
 
@@ -88,25 +88,10 @@ class Hub:
 
     def judge(self, id: str, verdict: Verdict | None) -> Alert | None:
         """Give, change or withdraw a verdict. Returns None if no such alert can have one."""
-        with self._judging:
-            alert = self._alerts.get(id) or self.store.alerts.get(id)
-            if not alert or alert.kind not in (Kind.ANOMALY, Kind.MISSED):
-                return None
-            if verdict is alert.verdict:
-                return alert
-            feedback = self._feedback(alert, verdict)
-            with self._lock:
-                self._alerts.amend(id, verdict=verdict)
-                if feedback and (camera := self._cameras.by_name.get(alert.camera)):
-                    camera.feedback[feedback.command_id] = feedback
-                    self._command([feedback])
-                    if verdict is Verdict.FALSE:
-                        self._alerts.end(id, self._clock.time(), "false alarm")
-            if verdict:
-                self.metrics.verdicts.labels(verdict).inc()
-            self.store.feedback.keep_verdict(replace(alert, verdict=verdict))
-            log.info("verdict %s: camera=%r id=%s", verdict or "withdrawn", alert.camera, id)
-            return self.store.alerts.get(id) or alert
+        alert, has_changed = self._verdicts.judge(id, verdict, self._clock.time())
+        if verdict and has_changed:
+            self.metrics.verdicts.labels(verdict).inc()
+        return alert
 
     def missed(self, name: str) -> str | None:
         """Keep the camera's last half minute as an event. Returns its id, if it has one to keep."""
@@ -147,6 +132,7 @@ class Hub:
             if now >= self._outages_count_from:
                 self._outages.tick(self._cameras.by_name.values(), now, wall)
             self._alerts.tick(self.config.cameras, now, wall)
+            self._verdicts.tick()
             self.store.tidy(now, wall, self.config.cameras)
             if self.config.heartbeat and self.is_scoring():
                 self._heartbeat.tick(now, self.config.heartbeat.get_secret_value())
@@ -159,15 +145,6 @@ class Hub:
         self._outbox.close()
         self.store.close()
 
-    def _feedback(self, alert: Alert, verdict: Verdict | None) -> messages.FeedbackCommand | None:
-        """What the camera must learn or unlearn as its alert's verdict changes to this one."""
-        if alert.kind is not Kind.ANOMALY:
-            return None
-        if verdict is Verdict.FALSE:
-            features = self.store.feedback.features(alert.id)
-            return messages.FalseAlarm(alert.camera, alert.id, features)
-        return messages.Retract(alert.camera, alert.id) if alert.verdict is Verdict.FALSE else None
-
     def _hear_camera(self, message: messages.CameraMessage) -> None:
         self._cameras.handle(message, self._clock.monotonic(), self._clock.time())
         match message:
@@ -177,6 +154,8 @@ class Hub:
                 self._command(commands)
             case messages.SettingsKept() if self._cameras.keep(message):
                 self.reloader.has_failed = True
+            case messages.Taught():
+                self._verdicts.hear(message)
             case messages.Preview():
                 self._previews.add(message)
             case messages.MissedEvent() if answered := self._captures.get(message.id):

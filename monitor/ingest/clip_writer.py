@@ -56,6 +56,9 @@ class ClipWriter:
         start, end = moment - BEFORE_SECONDS, moment + LONGEST_AFTER_SECONDS
         self._wanted[alert_id] = _Wanted(start, moment, end, frame)
 
+    def send_lead_in(self, alert_id: str) -> None:
+        self._cut(alert_id, self._wanted[alert_id], is_lead_in=True)
+
     def alert_ended(self, alert_id: str, moment: float) -> None:
         if wanted := self._wanted.get(alert_id):
             wanted.end = min(wanted.end, moment + AFTER_END_SECONDS)
@@ -69,7 +72,7 @@ class ClipWriter:
             if wanted.end <= now or self._buffer.is_about_to_lose(least):
                 self._cut(clip_id, self._wanted.pop(clip_id))
 
-    def _cut(self, clip_id: str, wanted: _Wanted) -> None:
+    def _cut(self, clip_id: str, wanted: _Wanted, is_lead_in: bool = False) -> None:
         if found := self._buffer.cut(wanted.start, wanted.moment, wanted.end):
             coding, packets = found
             try:
@@ -79,9 +82,8 @@ class ClipWriter:
                 self._send(messages.Refused(reason, self._camera))
             else:
                 started_at = unix_time(packets[0].received)
-                self._send(
-                    messages.Clip(self._camera, clip_id, started_at, seconds, coding.codec, mp4)
-                )
+                clip = messages.Clip(self._camera, clip_id, started_at, seconds, coding.codec, mp4)
+                self._send(messages.LeadIn(self._camera, clip) if is_lead_in else clip)
 
 
 def mux(coding: Coding, packets: Sequence[Packet], like: av.VideoFrame) -> tuple[bytes, float]:

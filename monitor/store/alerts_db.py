@@ -45,6 +45,16 @@ MIGRATIONS = (
         UNIQUE (receiver, id, state)
     )
     """,
+    """
+    -- Alerts whose training example is behind their verdict. The triggers make both one commit.
+    CREATE TABLE unarchived (seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL);
+    CREATE TRIGGER verdict_added AFTER INSERT ON alerts WHEN new.verdict IS NOT NULL BEGIN
+        INSERT INTO unarchived (id) VALUES (new.id);
+    END;
+    CREATE TRIGGER verdict_changed AFTER UPDATE ON alerts WHEN new.verdict IS NOT old.verdict BEGIN
+        INSERT INTO unarchived (id) VALUES (new.id);
+    END
+    """,
 )
 
 Curve = tuple[NDArray[np.float64], Floats]  # Unix times and scores
@@ -59,6 +69,8 @@ _TRIM = "DELETE FROM alerts WHERE seq <= (SELECT max(seq) FROM alerts) - ?"
 class Alerts:
     def __init__(self, database: Database) -> None:
         self._database = database
+        # With each write's ticket. On a full disk, a verdict holds before it can be written.
+        self._verdicts: dict[str, tuple[int, Verdict | None]] = {}
 
     def save(self, alert: Alert, *along: Statement) -> int:
         """Add or replace it, in one transaction with `along`. Returns the write's ticket."""
@@ -69,7 +81,11 @@ class Alerts:
     def amend(self, id: str, **changes: str | float | None) -> None:
         """Change some fields of a stored alert, whatever the others have become."""
         change = "UPDATE alerts SET record = json_set(record, ?, ?) WHERE id = ?"
-        self._database.write(*((change, (f"$.{key}", new, id)) for key, new in changes.items()))
+        statements = ((change, (f"$.{key}", new, id)) for key, new in changes.items())
+        ticket = self._database.write(*statements)
+        if "verdict" in changes:
+            verdict = Verdict(str(changes["verdict"])) if changes["verdict"] else None
+            self._verdicts = self._unwritten_verdicts() | {id: (ticket, verdict)}
 
     def get(self, id: str) -> Alert | None:
         self._database.wait()
@@ -98,6 +114,27 @@ class Alerts:
         tests = " AND ".join([_UNREVIEWED if verdict == "unreviewed" else "TRUE", *given])
         return self._select(f"{tests} ORDER BY seq DESC LIMIT ?", *given.values(), limit)
 
+    def false_alarms(self, camera: str, limit: int) -> list[str]:
+        """The ids of a camera's newest, oldest first."""
+        unwritten = [alert for id in self._unwritten_verdicts() if (alert := self.get(id))]
+        written = self.find(camera, verdict=Verdict.FALSE, kind=Kind.ANOMALY, limit=limit)
+        wanted = camera, Kind.ANOMALY, Verdict.FALSE
+        ids = {a.seq: a.id for a in written + unwritten if (a.camera, a.kind, a.verdict) == wanted}
+        return [ids[seq] for seq in sorted(ids)[-limit:]]
+
+    def unarchived(self) -> list[tuple[int, str]] | None:
+        """Each change of a verdict, with its alert's id. None while writes are held up."""
+        if not self._database.wait():
+            return None
+        return self._database.read("SELECT seq, id FROM unarchived ORDER BY seq")
+
+    def mark_unarchived(self, id: str) -> None:
+        judged = "SELECT id FROM alerts WHERE id = ? AND verdict IS NOT NULL"
+        self._database.write((f"INSERT INTO unarchived (id) {judged}", (id,)))
+
+    def mark_archived(self, change: int) -> None:
+        self._database.write(("DELETE FROM unarchived WHERE seq = ?", (change,)))
+
     def still_open(self) -> list[Alert]:
         return self._select("ended_at IS NULL ORDER BY seq")
 
@@ -115,9 +152,15 @@ class Alerts:
         return points["time"], points["score"]
 
     def _select(self, condition: str, *parameters: object) -> list[Alert]:
+        newer = {id: verdict for id, (_, verdict) in self._unwritten_verdicts().items()}
         query = f"SELECT seq, record FROM alerts WHERE {condition}"
         found = self._database.read(query, *parameters)
-        return [replace(Alert.from_json(record), seq=seq) for seq, record in found]
+        alerts = ((seq, Alert.from_json(record)) for seq, record in found)
+        return [replace(a, seq=seq, verdict=newer.get(a.id, a.verdict)) for seq, a in alerts]
+
+    def _unwritten_verdicts(self) -> dict[str, tuple[int, Verdict | None]]:
+        written = self._database.written
+        return {id: given for id, given in self._verdicts.items() if given[0] > written}
 
 
 class StoredOutbox:

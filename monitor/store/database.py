@@ -1,6 +1,7 @@
 """One SQLite file, written by its own thread so that a lock or a full disk stops nobody."""
 
 import logging
+import os
 import sqlite3
 import threading
 from collections.abc import Sequence
@@ -18,8 +19,10 @@ RETRY_SECONDS = 1.0
 FLUSH_SECONDS = 2.0
 MAX_UNWRITTEN = 200_000
 MAX_PER_COMMIT = 1000
+OLDEST_SQLITE = (3, 31, 0)  # the first with generated columns
 _MAX_IDLE_LOG_BYTES = 4 * 2**20
 _PASSING_FAULTS = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_IOERR")
+_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 
 Statement = tuple[str, Sequence[object]]
 
@@ -34,14 +37,18 @@ class Database:
         self.fault: str | None = None  # why writes are waiting
         self._connection: sqlite3.Connection | None = None
         self._unwritten: list[Sequence[Statement]] = []
-        self._queued = self._written = 0
+        self._queued = self.written = 0  # tickets
         self._is_closing = False
         self._changed = threading.Condition()
+        _check_usable(path)
         try:
             self._connection = self._open()
         except sqlite3.Error as error:
+            if error.sqlite_errorname.startswith(_DAMAGE):
+                raise self._refusal(f"is damaged ({error})") from None
             if not error.sqlite_errorname.startswith(_PASSING_FAULTS):
-                raise self._refusal(f"is damaged or cannot be opened ({error})") from None
+                version = sqlite3.sqlite_version
+                raise InputError(f"{path}: cannot be opened by SQLite {version}: {error}") from None
             self._report(str(error))
         self._thread = threading.Thread(target=self._run, name=path.name, daemon=True)
         self._thread.start()
@@ -57,11 +64,12 @@ class Database:
                     log.error("%s: too much is waiting to be written; dropping more", self._path)
             return self._queued
 
-    def wait(self, ticket: int | None = None) -> None:
-        """Until that write, or every write so far, is committed or is known to be held up."""
+    def wait(self, ticket: int | None = None) -> bool:
+        """Until that write, or every write so far, is committed (True) or is held up (False)."""
         with self._changed:
             last = self._queued if ticket is None else ticket
-            self._changed.wait_for(lambda: self._written >= last or self.fault, FLUSH_SECONDS)
+            self._changed.wait_for(lambda: self.written >= last or self.fault, FLUSH_SECONDS)
+            return self.written >= last and self._connection is not None
 
     def read(self, query: str, *parameters: object) -> list[Any]:
         with closing(sqlite3.connect(self._path)) as connection:
@@ -98,7 +106,7 @@ class Database:
         """Only reads, so that a file that is refused stays as it was."""
         [[owner]] = connection.execute("PRAGMA application_id")
         [[version]] = connection.execute("PRAGMA user_version")
-        [[tables]] = connection.execute("SELECT count(*) FROM sqlite_schema")
+        [[tables]] = connection.execute("SELECT count(*) FROM sqlite_master")
         if (tables or version) and owner != APPLICATION_ID:
             raise self._refusal("belongs to another program")
         if version > len(self._migrations):
@@ -123,7 +131,7 @@ class Database:
                 self._report(fault)
                 if not fault:
                     del self._unwritten[: len(batch)]
-                    self._written += len(batch)
+                    self.written += len(batch)
                 self._changed.notify_all()
                 if is_closing and (fault or not self._unwritten):
                     return
@@ -145,3 +153,16 @@ class Database:
         elif self.fault and not fault:
             log.info("%s: can be written again", self._path)
         self.fault = fault
+
+
+def _check_usable(path: Path) -> None:
+    """SQLite would report these as it reports damage."""
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        needed = ".".join(map(str, OLDEST_SQLITE))
+        raise InputError(
+            f"this Python has SQLite {sqlite3.sqlite_version}, and the monitor needs {needed} or "
+            "newer; use another Python, such as conda-forge's, or the container"
+        )
+    for each in (path.parent, path, Path(f"{path}-wal"), Path(f"{path}-shm")):
+        if each.exists() and not os.access(each, os.W_OK):
+            raise InputError(f"{each}: is read-only for this user; check its owner, mode and mount")

@@ -17,6 +17,7 @@ from prodisc.files import replacing
 
 MAX_UNWRITTEN_BYTES = 256 * 2**20
 RECENT_SNAPSHOTS = 64  # stay in memory, so that messages have pictures on a full disk too
+UNFITTED_FEATURES = 64  # wait in memory for room, so that their verdicts can still teach
 # Left free for the alerts themselves: the smaller of these.
 RESERVE_BYTES, RESERVE_SHARE = 200 * 2**20, 0.1
 
@@ -29,11 +30,12 @@ class Piece(StrEnum):
 
     PLAYABLE = "h264.mp4"  # a browser's copy of a clip in another codec
     CLIP = "mp4"
+    LEAD_IN = "lead-in"  # a clip's beginning, until the whole one comes
     SNAPSHOT = "jpg"
     FEATURES = "rows"
 
 
-_VIDEOS = (Piece.PLAYABLE, Piece.CLIP)
+_VIDEOS = (Piece.PLAYABLE, Piece.CLIP, Piece.LEAD_IN)
 _OUR_FILE = re.compile(
     rf"(?P<draft>\.\d+\.)?prodisc-(?P<id>[\da-f]{{8}}(-[\da-f]{{4}}){{3}}-[\da-f]{{12}})"
     rf"\.(?P<piece>{'|'.join(map(re.escape, Piece))})"
@@ -61,8 +63,11 @@ class EvidenceFiles:
         self._sizes: Counter[Piece] = Counter()
         self._unwritten: dict[tuple[str, Piece], bytes] = {}
         self._recent: dict[str, tuple[float, bytes]] = {}  # snapshots, with their stamps
+        self._unfitted: dict[str, bytes] = {}  # features
         self._lock = threading.Lock()
         self._take_stock()
+        for id in list(self._files[Piece.LEAD_IN]):  # left by a crash
+            self._finish_clip(id)
 
     @property
     def size(self) -> int:
@@ -80,12 +85,18 @@ class EvidenceFiles:
             self._unwritten[id, piece] = data
         self._io.add("keep evidence", lambda: self._write(id, piece, data))
 
+    def finish_clip(self, id: str) -> None:
+        """No more will come. The lead-in becomes the clip, unless the whole one was kept."""
+        self._io.add("keep evidence", lambda: self._finish_clip(id))
+
     def path(self, id: str, piece: Piece) -> Path | None:
         path = self._path(id, piece)
         return path if id in self._files[piece] and path.exists() else None
 
     def read(self, id: str, piece: Piece) -> bytes | None:
         if data := self._unwritten.get((id, piece)):
+            return data
+        if piece is Piece.FEATURES and (data := self._unfitted.get(id)):
             return data
         if piece is Piece.SNAPSHOT and (recent := self._recent.get(id)):
             return recent[1]
@@ -107,6 +118,17 @@ class EvidenceFiles:
                     files[id] = _File(horizon, file.size)
                     os.utime(self._path(id, piece), (horizon, horizon))
         self._make_room(0)
+        for id, data in list(self._unfitted.items()):
+            self._write(id, Piece.FEATURES, data)
+
+    def _finish_clip(self, id: str) -> None:
+        if id not in self._files[Piece.LEAD_IN]:
+            return
+        if id not in self._files[Piece.CLIP]:
+            self._path(id, Piece.LEAD_IN).rename(self._path(id, Piece.CLIP))
+            file = self._files[Piece.CLIP][id] = self._files[Piece.LEAD_IN][id]
+            self._sizes[Piece.CLIP] += file.size
+        self._delete(id, Piece.LEAD_IN)
 
     def _take_stock(self) -> None:
         found = []
@@ -124,6 +146,8 @@ class EvidenceFiles:
             self._sizes[piece] += file.size
 
     def _write(self, id: str, piece: Piece, data: bytes) -> None:
+        if piece is Piece.FEATURES:
+            self._unfitted = dict([*self._unfitted.items(), (id, data)][-UNFITTED_FEATURES:])
         try:
             # An alert's pieces age together, however late one is made.
             stamps = [files[id].stamp for files in self._files.values() if id in files]
@@ -139,6 +163,8 @@ class EvidenceFiles:
                 os.utime(draft, (stamp, stamp))
             self._sizes[piece] += len(data) - self._files[piece].get(id, _File(0, 0)).size
             self._files[piece][id] = _File(stamp, len(data))
+            if piece is Piece.FEATURES:
+                del self._unfitted[id]
         finally:
             with self._lock:
                 if self._unwritten.get((id, piece)) is data:

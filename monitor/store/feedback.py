@@ -1,7 +1,9 @@
 """Alerts' features, and what of them is handed to retraining."""
 
+from dataclasses import replace
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel
 
 from monitor.messages import TimedFeatures
@@ -28,6 +30,7 @@ class Feedback:
     ) -> None:
         self._archive, self._alerts = archive, alerts
         self._evidence, self._io = evidence, io
+        self.is_behind = True  # A crash or a full disk may have kept a verdict from the archive.
 
     def keep_features(self, id: str, features: TimedFeatures, settings: CameraSettings) -> None:
         header = _Header(spec=features.spec, settings=settings)
@@ -35,21 +38,22 @@ class Feedback:
         self._evidence.save(id, Piece.FEATURES, data)
 
     def features(self, id: str) -> TimedFeatures | None:
-        found = self._read(id)
-        return found[0] if found else None
+        """From the alert's evidence, or once that has expired, from its training example."""
+        if found := self._read(id):
+            return found[0]
+        if not (kept := self._archive.verdict(id)):
+            return None
+        spec = FeatureSpec(kind="foreign", width=kept.features.shape[1])  # It has only a digest.
+        return TimedFeatures(spec, kept.times, kept.features, np.zeros(len(kept.times), np.float32))
 
-    def keep_verdict(self, alert: Alert) -> None:
-        """Bring the archive up to date with this alert's verdict, or its lack of one."""
-        self._io.add("keep a verdict for retraining", lambda: self._archive_verdict(alert))
+    def archive_verdicts(self) -> None:
+        """Bring the training examples up to date with the stored verdicts."""
+        self._io.add("keep a verdict for retraining", self._archive_changes)
 
     def renew_verdict(self, id: str) -> None:
         """An alert that was judged while open has now got the rest of its features."""
-
-        def renew() -> None:
-            if (alert := self._alerts.get(id)) and alert.verdict:
-                self._archive_verdict(alert)
-
-        self._io.add("keep a verdict for retraining", renew)
+        self._alerts.mark_unarchived(id)
+        self.archive_verdicts()
 
     def keep_calm(self, camera: str, features: TimedFeatures, settings: CameraSettings) -> None:
         start, spec = features.times[0], features.spec.fingerprint
@@ -60,22 +64,33 @@ class Feedback:
     def keep_model(self, content: bytes) -> None:
         self._io.add("copy the model", lambda: self._archive.keep_running_model(content))
 
+    def _archive_changes(self) -> None:
+        self.is_behind = True
+        if (changes := self._alerts.unarchived()) is not None:
+            for change, id in changes:
+                if alert := self._alerts.get(id):
+                    self._archive_verdict(alert)
+                self._alerts.mark_archived(change)
+            self.is_behind = False
+
     def _archive_verdict(self, alert: Alert) -> None:
-        verdict, found = _archived_as(alert), self._read(alert.id)
-        # With the features gone, an earlier verdict must still not stand.
-        if not (verdict and found):
+        verdict = _archived_as(alert)
+        if verdict and (found := self._read(alert.id)):
+            features, settings = found
+            note = Note(
+                camera=alert.camera,
+                verdict=verdict,
+                start=alert.started_at,
+                rows=features.spec.fingerprint,
+                settings=settings,
+                description=alert.description,
+            )
+            self._archive.keep_verdict(alert.id, Stretch(note, features.times, features.values))
+        elif verdict and (kept := self._archive.verdict(alert.id)):
+            note = kept.note.model_copy(update={"verdict": verdict})
+            self._archive.keep_verdict(alert.id, replace(kept, note=note))
+        else:
             self._archive.withdraw_verdict(alert.id)
-            return
-        features, settings = found
-        note = Note(
-            camera=alert.camera,
-            verdict=verdict,
-            start=alert.started_at,
-            rows=features.spec.fingerprint,
-            settings=settings,
-            description=alert.description,
-        )
-        self._archive.keep_verdict(alert.id, Stretch(note, features.times, features.values))
 
     def _read(self, id: str) -> tuple[TimedFeatures, CameraSettings] | None:
         try:

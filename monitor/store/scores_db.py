@@ -1,6 +1,8 @@
 """`scores.db`: each camera's highest score of every second, for a week."""
 
+import sqlite3
 from collections.abc import Container
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -51,7 +53,9 @@ class Scores:
             second = 0  # It came late. Starting its minute again would erase the rest of that.
         elif minute is None or minute.number != number:
             self._write(camera)
-            minute = self._current[camera] = _Minute(number)
+            is_new = minute and minute.number < number  # Otherwise: a restart, or a clock step.
+            minute = _Minute(number) if is_new else self._read(camera, number)
+            self._current[camera] = minute
         minute.peaks[second] = max(round(score * _FULL_SCALE), 1, minute.peaks[second])
 
     def between(self, camera: str, since: float, until: float) -> Curve:
@@ -80,6 +84,13 @@ class Scores:
         while camera := self._database.read(_NEXT_CAMERA, camera)[0][0]:
             if camera not in cameras:
                 self._database.write((_FORGET, (camera, now // 60 - KEPT_MINUTES)))
+
+    def _read(self, camera: str, number: int) -> _Minute:
+        query = "SELECT peaks FROM minutes WHERE camera = ? AND slot = ? AND minute = ?"
+        with suppress(sqlite3.Error):  # A first start on a full disk has no table.
+            for [peaks] in self._database.read(query, camera, number % KEPT_MINUTES, number):
+                return _Minute(number, np.frombuffer(peaks, _PEAK).copy())
+        return _Minute(number)
 
     def _write(self, camera: str) -> None:
         if minute := self._current.get(camera):

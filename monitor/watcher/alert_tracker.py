@@ -130,7 +130,7 @@ class AlertTracker:
         """Learn that an alert was normal, and end it if it is open."""
         if (alert := self._open.get(alert_id)) and not alert.unconfirmed:
             features = self._timed(alert.segments)
-        if features and features.spec == self._spec:
+        if features and features.spec.width == self._spec.width:  # also from an earlier model
             self.scorer.dismiss(features.values, alert_id)
         self.forget(alert_id, "false alarm")
 
@@ -172,6 +172,7 @@ class AlertTracker:
                 )
             )
         self._clips.alert_opened(id, queued.received, queued.frame)
+        self._clips.send_lead_in(id)
 
     def _end_confirmed(self, reason: str, moment: float) -> None:
         for id in [id for id, alert in self._open.items() if not alert.unconfirmed]:

@@ -16,6 +16,7 @@ from monitor.ingest.rtsp_source import RtspSource
 from monitor.quarantine import THREAD_PREFIX
 from monitor.watcher.alert_tracker import AlertTracker
 from monitor.watcher.scheduler import Scheduler
+from monitor.watcher.taught import TaughtAlerts
 from prodisc.detector.model import Model
 from prodisc.detector.scoring import Scorer
 from prodisc.encoder.extractor import FeatureExtractor
@@ -66,8 +67,10 @@ class WatchedCamera:
         self._worker = CameraWorker(self._source, added.settings.ignore, self._submit)
         self._clips = ClipWriter(self.name, self._source.packet_buffer, send)
         self.tracker = AlertTracker(added, scorer, loaded.model, self._clips, send)
+        self._taught = TaughtAlerts(loaded.model, scorer, added.baseline)
 
     def start(self) -> None:
+        self._send_taught()
         self._worker.start(THREAD_PREFIX + self.name, self._quarantined_for)
 
     def stop(self, reason: str) -> None:
@@ -117,9 +120,12 @@ class WatchedCamera:
                 self._change_settings(settings)
             case messages.FalseAlarm(_, alert_id, features):
                 self.tracker.dismiss(alert_id, features)
+                self._taught.add(alert_id)
                 self.send_baseline(command.command_id)
             case messages.Retract(_, alert_id):
                 self.tracker.scorer.retract(alert_id)
+                if self._taught.remove(alert_id):
+                    self._send_taught()
                 self.send_baseline(command.command_id)
             case messages.ForgetAlert(_, alert_id):
                 self.tracker.forget(alert_id, "watcher lost")
@@ -129,12 +135,16 @@ class WatchedCamera:
                 self._capture_missed(event_id)
 
     def change_model(self, loaded: LoadedModel, scorer: Scorer) -> None:
+        self._taught = TaughtAlerts(loaded.model, scorer, self._taught.saved_baseline())
+        self._send_taught()
         self.tracker.change_model(scorer, loaded.model.spec)
         self._loaded, self.cache = loaded, loaded.extractor.encoder.new_memory()
 
     def send_baseline(self, acknowledges: str | None = None) -> None:
-        baseline = self.tracker.scorer.saved_baseline()
-        self._send(messages.BaselineUpdate(self.name, baseline, acknowledges))
+        self._send(messages.BaselineUpdate(self.name, self._taught.saved_baseline(), acknowledges))
+
+    def _send_taught(self) -> None:
+        self._send(messages.Taught(self.name, tuple(self._taught.ids)))
 
     def _change_settings(self, settings: CameraSettings) -> None:
         self.tracker.scorer.apply(settings)

@@ -145,7 +145,7 @@ class Watcher:
             case messages.DropCamera(name):
                 self._cameras.pop(name).stop("camera removed")
             case _:
-                if isinstance(command, messages.ChangeSettings):  # New phrases take a while.
+                if isinstance(command, messages.ChangeSettings | messages.FalseAlarm):  # slow ones
                     self._send(messages.WatcherHeartbeat(COMMAND_PATIENCE))
                 self._cameras[command.camera].obey(command)
 

@@ -70,7 +70,7 @@ def test_a_verdict_survives_the_alerts_end_and_its_pictures_and_can_be_changed(t
         assert archived(site) == [("false", 12)]
         assert site.store.evidence.read(id, Piece.SNAPSHOT) is None
         assert site.hub.judge(id, Verdict.REAL).verdict is Verdict.REAL
-        assert archived(site) == []
+        assert archived(site) == [("real", 12)]
         assert site.hub.judge("no such id", Verdict.REAL) is None
 
 

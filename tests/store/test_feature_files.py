@@ -60,7 +60,7 @@ def test_released_evidence_opens_whole_and_takes_a_verdict(tmp_path, is_rewritte
             store.feedback.keep_features(alert.id, store.feedback.features(ALERT.id), SETTINGS)
     with opened(tmp_path) as store:
         assert_is_whole(store.feedback.features(alert.id))
-        store.feedback.keep_verdict(alert)
+        store.alerts.save(alert)
     assert_holds_the_verdict(tmp_path)
 
 

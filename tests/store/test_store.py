@@ -1,4 +1,6 @@
+import os
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import numpy as np
@@ -8,7 +10,9 @@ from monitor import messages
 from monitor.store import Kind, Piece, Verdict, alerts_db
 from monitor.store.database import Database
 from prodisc.errors import InputError
-from tests.hub.driving import DAY, FRIDAY, HOUR, JPEG, Driven, cameras
+from tests.conftest import missing
+from tests.hub.driving import DAY, FRIDAY, HOUR, JPEG, Driven, cameras, timed_features
+from tests.service.rig import PATIENCE, monitor_command, write_config
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
@@ -172,3 +176,76 @@ def test_a_store_that_cannot_be_trusted_is_refused_and_left_as_it_is(tmp_path, s
     with pytest.raises(InputError, match=f"alerts.db: .*{cause}"):
         Driven(tmp_path)
     assert path.read_bytes() == before
+
+
+def test_a_read_only_store_is_called_so_and_not_damaged(tmp_path):
+    with Driven(tmp_path) as site:
+        site.open()
+    mount = 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && "$@"'
+    mounted = ["unshare", "-rm", "sh", "-c", mount, site.data_dir]
+    if subprocess.run([*mounted, "true"], capture_output=True).returncode:
+        missing("cannot mount in a private namespace")
+    command = monitor_command(write_config(tmp_path, cameras=cameras("gate")))
+    result = subprocess.run([*mounted, *command], capture_output=True, text=True, timeout=PATIENCE)
+    assert result.returncode == 1
+    assert "prodisc-data: is read-only" in result.stderr
+    assert "damaged" not in result.stderr
+
+
+def test_too_old_an_sqlite_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 26, 0))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.26.0")
+    with pytest.raises(InputError, match=r"has SQLite 3\.26\.0, and the monitor needs 3\.31"):
+        Driven(tmp_path)
+
+
+@pytest.mark.parametrize("is_restart", [True, False], ids=["restart", "clock set back"])
+def test_a_minute_that_is_entered_again_keeps_its_scores(tmp_path, is_restart):
+    with Driven(tmp_path) as site:
+        site.wait(3, scored=["gate"])
+    with Driven(tmp_path, FRIDAY + (30 if is_restart else 300)) as site:
+        site.handle(messages.Scored("gate", 0.5, 0))
+        site.clock.wall = FRIDAY + 30
+        site.handle(messages.Scored("gate", 0.5, 0))
+        site.store.flush()
+        assert list(site.store.scores.between("gate", 0, FRIDAY + 60)[0] - FRIDAY) == [1, 2, 3, 30]
+
+
+def test_a_removed_cameras_samples_and_baseline_expire(tmp_path):
+    with Driven(tmp_path, cameras=cameras("gate", "yard")) as site:
+        site.handle(messages.CalmSample("gate", timed_features(FRIDAY)))
+        for name in ("gate", "yard"):
+            site.handle(messages.BaselineUpdate(name, name.encode()))
+    for path in site.data_dir.glob("learnt/*"):
+        os.utime(path, (FRIDAY, FRIDAY))
+    for days, samples, baselines in ((29, 1, {b"gate", b"yard"}), (31, 0, {b"yard"})):
+        with Driven(tmp_path, FRIDAY + days * DAY, cameras=cameras("yard")) as site:
+            site.hub.tick()
+        assert len(list(site.store.archive.stretches())) == samples
+        assert {path.read_bytes() for path in site.data_dir.glob("learnt/*")} == baselines
+
+
+def lead_in(site, id, content=b"lead-in"):
+    site.handle(messages.LeadIn("gate", messages.Clip("gate", id, FRIDAY, 10, "h264", content)))
+    return id
+
+
+def test_a_lead_in_is_not_shown_and_gives_way_to_the_whole_clip(tmp_path):
+    with Driven(tmp_path) as site:
+        id = lead_in(site, site.open())
+        assert kept(site, id) == {"jpg", "lead-in", "rows"}
+        site.clip(id)
+        assert kept(site, id) == {"jpg", "mp4", "rows"}
+        assert site.store.evidence.read(id, Piece.CLIP) == bytes(100)
+
+
+def test_the_next_watchers_clip_does_not_replace_the_one_that_shows_the_onset(tmp_path):
+    with Driven(tmp_path) as site:
+        id = lead_in(site, site.open())
+        site.handle(messages.Unassigned("gate"))
+        site.handle(messages.AlertResumed("gate", id))
+        site.clip(lead_in(site, id, b"later"))
+        assert kept(site, id) == {"jpg", "mp4", "rows"}
+        assert site.store.evidence.read(id, Piece.CLIP) == b"lead-in"
+        on_disk = sum(path.stat().st_size for path in site.data_dir.glob("evidence/*"))
+        assert site.metric("evidence_bytes") == on_disk
