@@ -29,6 +29,49 @@ tests:
       - {alertname: ProdiscAnomaly, eval_time: 5m, exp_alerts: [*long]}
       - {alertname: ProdiscAnomaly, eval_time: 7m}
 
+  - name: a short anomaly pages at one scrape a minute too, but not one from before the arming
+    interval: 1m
+    input_series:
+      - {series: 'prodisc_alerts_total{camera="short"}', values: 0x4 1x5}
+      - {series: 'prodisc_camera_armed{camera="short"}', values: 1x10}
+      - {series: 'prodisc_alerts_total{camera="just armed"}', values: 0x4 1x5}
+      - {series: 'prodisc_camera_armed{camera="just armed"}', values: 0x3 1x6}
+      - {series: 'prodisc_alerts_total{camera="armed later"}', values: 0x3 1x6}
+      - {series: 'prodisc_camera_armed{camera="armed later"}', values: 0x4 1x5}
+      - {series: 'prodisc_alerts_total{camera="restarted"}', values: 7x4 1x5}
+      - {series: 'prodisc_camera_armed{camera="restarted"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: ProdiscAnomaly, eval_time: 4m45s}
+      - alertname: ProdiscAnomaly
+        eval_time: 5m15s
+        exp_alerts:
+          - exp_labels: {camera: short, severity: critical}
+            exp_annotations: {summary: Something abnormal on camera short}
+          - exp_labels: {camera: just armed, severity: critical}
+            exp_annotations: {summary: Something abnormal on camera just armed}
+          - exp_labels: {camera: restarted, severity: critical}
+            exp_annotations: {summary: Something abnormal on camera restarted}
+      - {alertname: ProdiscAnomaly, eval_time: 7m}
+
+  - name: a camera in trial mode pages nobody, even as it is removed
+    interval: 1m
+    input_series:
+      - {series: 'prodisc_camera_up{camera="dead"}', values: 0x10 stale}
+      - {series: 'prodisc_camera_trial{camera="dead"}', values: 1x10 stale}
+      - {series: 'prodisc_camera_up{camera="patchy"}', values: 1x12}
+      - {series: 'prodisc_segments_scored_total{camera="patchy"}', values: 0+12x12}
+      - {series: 'prodisc_camera_trial{camera="patchy"}', values: 1x12}
+      - {series: 'prodisc_camera_up{camera="promoted"}', values: 0x12}
+      - {series: 'prodisc_camera_trial{camera="promoted"}', values: 1x10 0x1}
+    alert_rule_test:
+      - {alertname: ProdiscCameraBlind, eval_time: 10m}
+      - {alertname: ProdiscCameraPatchy, eval_time: 10m}
+      - alertname: ProdiscCameraBlind
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {camera: promoted, severity: warning}
+            exp_annotations: {summary: Camera promoted is not being watched}
+
   - name: a dead or flapping camera is blind, and one that reconnects once is not
     interval: 15s
     input_series:

@@ -1,12 +1,9 @@
-global:
-  scrape_interval: 15s
-  evaluation_interval: 15s
-
 rule_files:
   - rules.yml
 
 scrape_configs:
   - job_name: prodisc  # The rules and the dashboard look for this name.
+    scrape_interval: 15s  # They work up to 1m, but this pages sooner.
     static_configs:
       - targets: ["127.0.0.1:8470"]  # `listen` in the camera file
 

@@ -1,10 +1,16 @@
 groups:
   - name: prodisc-cameras
+    interval: 15s
     rules:
-      # The counter catches an alert that opened and closed between two scrapes.
+      # The counter catches an alert that opened and closed between two scrapes. The window
+      # must hold two of them, so it does not count just after arming, where the offset stands in.
       - alert: ProdiscAnomaly
         expr: |
-          (prodisc_alert_active == 1 or increase(prodisc_alerts_total[1m]) > 0)
+          (
+            prodisc_alert_active == 1
+            or prodisc_alerts_total > prodisc_alerts_total offset 1m
+            or increase(prodisc_alerts_total[150s]) > 0 and min_over_time(prodisc_camera_armed[150s]) == 1
+          )
           and prodisc_camera_armed == 1
         labels: {severity: critical}
         annotations:
@@ -12,7 +18,9 @@ groups:
 
       # An average, so that a camera which comes back for a moment now and then still counts.
       - alert: ProdiscCameraBlind
-        expr: avg_over_time(prodisc_camera_up[2m]) < 0.5
+        expr: |
+          avg_over_time(prodisc_camera_up[2m]) < 0.5
+          unless last_over_time(prodisc_camera_trial[2m]) == 1
         for: 1m
         labels: {severity: warning}
         annotations:
@@ -40,7 +48,9 @@ groups:
 
       # One good segment every few seconds keeps a camera up. A sound one gives two a second.
       - alert: ProdiscCameraPatchy
-        expr: rate(prodisc_segments_scored_total[5m]) < avg_over_time(prodisc_camera_up[5m])
+        expr: |
+          rate(prodisc_segments_scored_total[5m]) < avg_over_time(prodisc_camera_up[5m])
+          unless last_over_time(prodisc_camera_trial[5m]) == 1
         for: 5m
         labels: {severity: warning}
         annotations:

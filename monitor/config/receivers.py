@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 from collections import Counter
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -11,7 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from monitor.config.addresses import after_host, secrets_in, split_address
-from monitor.config.values import Secret, Section
+from monitor.config.values import MAX_NAME_LENGTH, Secret, Section
 
 MAX_RECEIVERS = 32
 KINDS = ("webhook", "alertmanager", "mqtt", "apprise")
@@ -36,6 +37,8 @@ def _apprise(url: SecretStr) -> SecretStr:
     _require("apprise", "apprise")
     import apprise
 
+    if not hasattr(apprise.NotifyBase, "mark_delivered"):
+        raise ValueError("needs a newer Apprise: pip install '.[apprise]' in a checkout")
     logging.getLogger("apprise").disabled = True  # It quotes addresses and their tokens.
     if not apprise.Apprise.instantiate(url.get_secret_value()):
         raise ValueError("is not an address that Apprise knows, such as ntfys://HOST/TOPIC")
@@ -47,10 +50,21 @@ def _require(module: str, extra: str) -> None:
         raise ValueError(f"needs an extra: pip install '.[{extra}]' in a checkout")
 
 
+def _name(name: str) -> str:
+    if not re.fullmatch(rf"\w[\w .-]{{0,{MAX_NAME_LENGTH - 1}}}", name):
+        raise ValueError(f"must be 1 to {MAX_NAME_LENGTH} letters, digits, spaces and _ . -")
+    if name == "heartbeat":
+        raise ValueError("is what the log calls the `heartbeat` address; choose another")
+    return name
+
+
 HttpAddress = Annotated[SecretStr, AfterValidator(_http)]
 
 
 class Receiver(Section):
+    name: Annotated[str, AfterValidator(_name)] | None = Field(
+        default=None, description="For the log and metrics. Waiting messages follow it."
+    )
     webhook: HttpAddress | None = Field(
         default=None, description="Gets one JSON object per change of an alert."
     )
@@ -81,8 +95,19 @@ class Receiver(Section):
 
     @property
     def key(self) -> str:
-        """Knows it again after a restart. Too short to give a token away."""
-        return hashlib.sha256(f"{self.kind} {self.url}".encode()).hexdigest()[:8]
+        """What its waiting messages are stored under."""
+        return f"name {self.name}" if self.name else self.url_digest
+
+    @property
+    def url_digest(self) -> str:
+        return _digest(f"{self.kind} {self.url}")
+
+    @property
+    def host_digest(self) -> str:
+        """An Apprise URL may have a token in the host's place, and its scheme names the service."""
+        scheme, _, rest = self.url.partition("://")
+        host = re.sub(r":\d*$", "", re.split(r"[/?#]", rest)[0].rpartition("@")[2])
+        return _digest(f"{scheme.removesuffix('s')} {host}".lower())
 
     def secrets(self) -> set[str]:
         found = {self.url} if self.apprise else secrets_in(self.url)
@@ -91,11 +116,25 @@ class Receiver(Section):
         return found | ({self.secret.get_secret_value()} if self.secret else set())
 
 
+def _digest(text: str) -> str:
+    """Too short to give a token away."""
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
 def named(receivers: Sequence[Receiver]) -> dict[str, Receiver]:
-    """As the log and the metrics call them: webhook, webhook-2, mqtt and so on."""
+    """Each by its `name`, or else as webhook, webhook-2, mqtt and so on."""
     seen: Counter[str] = Counter()
     names = {}
     for receiver in receivers:
         seen[kind := receiver.kind] += 1
-        names[kind if seen[kind] == 1 else f"{kind}-{seen[kind]}"] = receiver
+        name = receiver.name or (kind if seen[kind] == 1 else f"{kind}-{seen[kind]}")
+        if name in names:
+            raise ValueError(f"has two receivers called `{name}`; give each its own `name`")
+        names[name] = receiver
     return names
+
+
+def distinct(receivers: tuple[Receiver, ...]) -> tuple[Receiver, ...]:
+    if len({receiver.url_digest for receiver in named(receivers).values()}) < len(receivers):
+        raise ValueError("lists the same receiver twice")
+    return receivers

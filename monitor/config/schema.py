@@ -7,7 +7,7 @@ from typing import Self
 from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_validator
 
 from monitor.config.addresses import secrets_in, stream_address
-from monitor.config.receivers import MAX_RECEIVERS, HttpAddress, Receiver
+from monitor.config.receivers import MAX_RECEIVERS, HttpAddress, Receiver, distinct
 from monitor.config.values import (
     Address,
     CameraUrl,
@@ -147,9 +147,7 @@ class Config(_Defaults):
     @field_validator("notify")
     @classmethod
     def _differ(cls, receivers: tuple[Receiver, ...]) -> tuple[Receiver, ...]:
-        if len({receiver.key for receiver in receivers}) < len(receivers):
-            raise ValueError("lists the same receiver twice")
-        return receivers
+        return distinct(receivers)
 
     @field_validator("cameras")
     @classmethod

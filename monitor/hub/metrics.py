@@ -20,6 +20,7 @@ _CAMERA_SERIES: dict[str, tuple[str, Callable[[CameraView], float | None]]] = {
         "0 outside the camera's schedule, and in trial mode.",
         lambda camera: camera.armed and not camera.trial,
     ),
+    "camera_trial": ("1 in trial mode, when nobody is told.", lambda camera: camera.trial),
     "anomaly_score": ("The latest score, from 0 to 1.", lambda camera: camera.score),
     "anomaly_score_peak": ("The highest score of the last minute.", lambda camera: camera.peak),
     "alert_threshold": ("The score that opens an alert.", lambda camera: camera.threshold),

@@ -7,12 +7,13 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from importlib.resources import files
 
 from monitor.backoff import Backoff
 from monitor.config import Config, Receiver
 from monitor.config.receivers import MAX_RECEIVERS, named
-from monitor.notify.sink import DeliveryError, RejectedError, Sink, SinkContext
+from monitor.notify.sink import DeliveryError, Notification, RejectedError, Sink, SinkContext
 from monitor.notify.webhooks import Alertmanager, Webhook, beat
 from monitor.store import Alert, Kind
 from monitor.store.alerts_db import StoredOutbox
@@ -26,16 +27,7 @@ log = logging.getLogger(__name__)
 MAX_WAITING = 10_000
 REFRESH_SECONDS = 30.0
 
-
-@dataclass
-class Notification:
-    alert: Alert
-    queued_at: float
-    ticket: int = 0  # of the write that stores it
-    rejected_at: float = math.inf  # for the first time
-
-    def has_expired(self, now: float) -> bool:
-        return now - self.rejected_at >= REJECTED_SECONDS
+_NO_PICTURE = "%s: refused the picture, so the message went without it"
 
 
 class RetryQueue:
@@ -59,7 +51,8 @@ class RetryQueue:
 
     def add(self, notification: Notification) -> None:
         id = notification.alert.id
-        (self._rejected.get(id) or self._fresh.setdefault(id, [])).append(notification)
+        # A rejected start gets another try now, since its end waits for it.
+        self._fresh.setdefault(id, self._rejected.pop(id, [])).append(notification)
         self._count += 1
 
     def remove(self, notification: Notification) -> None:
@@ -69,6 +62,10 @@ class RetryQueue:
                 self._count -= 1
                 if not group:
                     del groups[notification.alert.id]
+
+    def holds_up_its_end(self, notification: Notification) -> bool:
+        id = notification.alert.id
+        return notification in (self._fresh.get(id) or self._rejected.get(id, []))[:-1]
 
     def oldest(self) -> Notification:
         return next(iter((self._rejected or self._fresh).values()))[0]
@@ -179,7 +176,10 @@ class DeliveryWorker:
                 self._stored.wait(
                     max(notification.ticket, self._removal if notification.alert.reason else 0)
                 )
-                sink.send(notification.alert)
+                refused_before = sink.refuses_pictures
+                sink.send(notification)
+                if sink.refuses_pictures and not refused_before:
+                    log.warning(_NO_PICTURE, self.name)
             else:
                 sink.refresh()
         except Exception as error:  # Whatever a library raises, this receiver must go on.
@@ -195,23 +195,32 @@ class DeliveryWorker:
 
     def _current_sink(self) -> Sink:
         receiver = self.receiver  # Read once, since a reload may replace it.
-        if self._sink and self._sink[0] != receiver:
-            old, self._sink = self._sink[1], None
-            old.close()
-        self._sink = self._sink or (receiver, make_sink(receiver, self._context))
+        if not self._sink or self._sink[0] != receiver:
+            old, self._sink = self._sink, (receiver, make_sink(receiver, self._context))
+            if old:
+                self._sink[1].firing = old[1].firing
+                old[1].close()
         return self._sink[1]
 
     def _failed(self, notification: Notification | None, error: DeliveryError) -> None:
         if self._fault != str(error):
             self._fault = str(error)
             log.warning("%s: delivery failed (%s); retrying", self.name, error)
-        if notification:
-            with self._changed:
-                self._queue.failed(notification, error, now := time.monotonic())
-                if notification.has_expired(now):
-                    self._drop(notification, str(error))
-                else:
-                    self.results["retried"] += 1
+        if not notification:
+            return
+        with self._changed:
+            if notification.delivered:
+                alert = notification.alert
+                # Those who heard of an outage must hear of its end. An anomaly's end is not told.
+                if alert.kind is not Kind.ANOMALY and self._queue.holds_up_its_end(notification):
+                    self._drop(notification, "it ended before some recipients could be told")
+                    return
+                self._stored.set_delivered(self.receiver.key, alert, notification.delivered)
+            self._queue.failed(notification, error, now := time.monotonic())
+            if now - notification.rejected_at >= REJECTED_SECONDS:
+                self._drop(notification, str(error))
+            else:
+                self.results["retried"] += 1
 
     def _drop(self, notification: Notification, why: str) -> None:
         self._forget(notification, "dropped")
@@ -239,15 +248,20 @@ def send_tests(config: Config) -> dict[str, str | None]:
     """Each receiver's name, and why its test failed. It needs no `data_dir`."""
     if not (config.notify or config.heartbeat):
         raise InputError("the camera file has no receivers; add one under `notify`")
-    alert = Alert("test", Kind.TEST, time.time(), "ProDisc Monitor can reach this receiver.")
+    text, now = "ProDisc Monitor can reach this receiver.", time.time()
+    # With all that an anomaly has, since a receiver may refuse any part of it.
+    alert = Alert("test", Kind.TEST, now, text, score=0.9, threshold=0.5, box=(0, 0, 1, 1))
+    picture = files("monitor.notify").joinpath("test-card.jpg").read_bytes()
 
-    def send(receiver: Receiver) -> None:
-        with closing(make_sink(receiver, SinkContext(config, lambda _: None))) as sink:
-            sink.send(alert)
-            sink.send(replace(alert, ended_at=alert.started_at, reason="test"))
+    def send(name: str, receiver: Receiver) -> None:
+        with closing(make_sink(receiver, SinkContext(config, lambda _: picture))) as sink:
+            for change in (alert, replace(alert, ended_at=now, reason="test")):
+                sink.send(Notification(change, time.monotonic()))
+            if sink.refuses_pictures:
+                log.warning(_NO_PICTURE, name)
 
     with ThreadPoolExecutor(MAX_RECEIVERS) as pool:
-        tries = {name: pool.submit(send, each) for name, each in named(config.notify).items()}
+        tries = {name: pool.submit(send, name, each) for name, each in named(config.notify).items()}
         if config.heartbeat:
             tries["heartbeat"] = pool.submit(beat, config.heartbeat.get_secret_value())
     errors = {name: each.exception() for name, each in tries.items()}

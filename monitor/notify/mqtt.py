@@ -3,6 +3,8 @@
 import hashlib
 import json
 import re
+import secrets
+import time
 from collections.abc import Iterable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -14,8 +16,8 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from monitor.config import Receiver
 from monitor.notify import wording
-from monitor.notify.sink import TIMEOUT_SECONDS, DeliveryError, Sink, SinkContext
-from monitor.store import Alert, Kind
+from monitor.notify.sink import TIMEOUT_SECONDS, DeliveryError, Notification, Sink, SinkContext
+from monitor.store import Kind
 
 KEEPALIVE_SECONDS = 30
 
@@ -35,18 +37,18 @@ class Mqtt(Sink):
         self._availability = f"{self._root}/availability"
         self._client: Client | None = None
         self._is_monitor = False  # A test message must leave a running monitor's topics alone.
-        self._firing: dict[str, Alert] = {}
+        self._is_closing = False
         self._entries: dict[str, str] = {}
 
-    def send(self, alert: Alert) -> None:
+    def send(self, notification: Notification) -> None:
+        alert = notification.alert
         if alert.ended_at is None:
-            self._firing[alert.id] = alert
+            self.firing[alert.id] = alert
+            if self._is_monitor and (jpeg := self._context.snapshot(alert.id)):
+                self.refuses_pictures = not self._send_picture(alert.camera, jpeg)
         else:
-            self._firing.pop(alert.id, None)
+            self.firing.pop(alert.id, None)
         client = self._connected()
-        if alert.ended_at is None and (jpeg := self._context.snapshot(alert.id)):
-            # Not retained: the broker would keep it past the age limit.
-            client.publish(f"{self._root}/{slug(alert.camera)}/snapshot", jpeg)
         if alert.kind in SENSORS:
             self._publish_states(client, alert.cameras or [alert.camera])
         event = json.dumps(wording.payload(alert, self._context.config))
@@ -61,19 +63,35 @@ class Mqtt(Sink):
             self._introduce(client)
 
     def close(self) -> None:
+        self._is_closing = True
         if self._client and self._is_monitor:
             with suppress(DeliveryError):
                 self._confirm(self._client, self._availability, "offline", retain=True)
         self._disconnect()
+
+    def _send_picture(self, camera: str, jpeg: bytes) -> bool:
+        """A broker hangs up on a packet over its limit, which must not cost the alert."""
+        for _ in range(2):  # The first try may only find that the connection was dead.
+            client = self._connected()
+            with suppress(DeliveryError):
+                # Not retained: the broker would keep it past the age limit.
+                self._confirm(client, f"{self._root}/{slug(camera)}/snapshot", jpeg)
+                return True
+        return False
 
     def _connected(self) -> Client:
         if self._client and self._client.is_connected():
             return self._client
         self._disconnect()
         address, answer = self._address, Future[ReasonCode]()
-        client = self._client = Client(CallbackAPIVersion.VERSION2, reconnect_on_failure=False)
+        # The same id each time makes the broker end a half-open connection, and send its will,
+        # before it accepts this one. Every broker must take 23 letters and digits.
+        own = _digest(self._root, 16) if self._is_monitor else secrets.token_hex(8)
+        client = Client(CallbackAPIVersion.VERSION2, f"prodisc{own}", reconnect_on_failure=False)
+        self._client = client
         client.on_connect = lambda _client, _data, _flags, code, _more: answer.set_result(code)
         client.on_message = self._clear_stale_entry
+        client.message_callback_add(self._availability, self._correct_availability)
         if address.username:
             client.username_pw_set(unquote(address.username), unquote(address.password or ""))
         if address.scheme == "mqtts":
@@ -103,6 +121,12 @@ class Mqtt(Sink):
         self._publish_states(client, list(cameras))
         client.subscribe(f"homeassistant/+/{slug(self._root)}/+/config")  # all our entries
         self._confirm(client, self._availability, "online", retain=True)
+        client.subscribe(self._availability)
+
+    def _correct_availability(self, client: Client, _: object, message: MQTTMessage) -> None:
+        """A will can still come late, from a connection that had another id."""
+        if message.payload == b"offline" and not self._is_closing:
+            client.publish(self._availability, "online", retain=True)
 
     def _clear_stale_entry(self, client: Client, _: object, message: MQTTMessage) -> None:
         """The broker remembers cameras that have been removed, even across our restarts."""
@@ -110,17 +134,22 @@ class Mqtt(Sink):
             client.publish(message.topic, "", retain=True)
 
     def _publish_states(self, client: Client, cameras: tuple[str, ...] | list[str]) -> None:
-        firing = {(c, a.kind) for a in self._firing.values() for c in a.cameras or [a.camera]}
+        firing = {(c, a.kind) for a in self.firing.values() for c in a.cameras or [a.camera]}
         for camera in cameras:
             for kind in SENSORS:
                 state = "ON" if (camera, kind) in firing else "OFF"
                 client.publish(f"{self._root}/{slug(camera)}/{kind}", state, retain=True)
 
-    def _confirm(self, client: Client, topic: str, payload: str, retain: bool = False) -> None:
+    def _confirm(
+        self, client: Client, topic: str, payload: str | bytes, retain: bool = False
+    ) -> None:
         """Once the broker has this, it has all that was published before."""
         sent = client.publish(topic, payload, qos=1, retain=retain)
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         with suppress(RuntimeError):
-            sent.wait_for_publish(TIMEOUT_SECONDS)
+            # In steps, since paho goes on waiting after the broker has hung up.
+            while not sent.is_published() and client.is_connected() and time.monotonic() < deadline:
+                sent.wait_for_publish(0.1)
             if sent.is_published():
                 return
         self._disconnect()
@@ -136,7 +165,11 @@ class Mqtt(Sink):
 def slug(name: str) -> str:
     """One level of a topic. A name that had to be changed gets a digest, so that none collide."""
     plain = re.sub(r"[^A-Za-z0-9_-]+", "_", name)
-    return plain if plain == name else f"{plain}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+    return plain if plain == name else f"{plain}_{_digest(name, 6)}"
+
+
+def _digest(text: str, length: int) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:length]
 
 
 def _discovery_entries(root: str, cameras: Iterable[str]) -> dict[str, str]:

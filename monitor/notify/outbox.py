@@ -5,11 +5,12 @@ import sqlite3
 import time
 from collections.abc import Mapping
 
-from monitor.config import Config
+from monitor.config import Config, Receiver
 from monitor.config.receivers import named
-from monitor.notify.delivery import DeliveryWorker, Notification
-from monitor.notify.sink import SinkContext
+from monitor.notify.delivery import DeliveryWorker
+from monitor.notify.sink import Notification, SinkContext
 from monitor.store import Alert, Piece, Store
+from monitor.store.alerts_db import StoredReceiver
 
 log = logging.getLogger(__name__)
 
@@ -34,17 +35,17 @@ class Outbox:
         for old, new in new_keys.items():
             store.outbox.rekey(old, new)
         self._arrange(config, new_keys)
-        for key, alerts in waiting.items():
+        for key, messages in waiting.items():
             if worker := self.workers.get(new_keys.get(key, key)):
-                for alert in alerts:
-                    worker.add(Notification(alert, time.monotonic()))
-            elif alerts:
-                log.warning("%s: removed, with %d message(s) unsent", former[key], len(alerts))
+                for alert, delivered in messages:
+                    worker.add(Notification(alert, time.monotonic(), delivered=delivered))
+            elif messages:
+                name = former[key].name
+                log.warning("%s: removed, with %d message(s) unsent", name, len(messages))
 
     def configure(self, config: Config) -> None:
         self._context.config = config
-        former = {key: worker.name for key, worker in self.workers.items()}
-        self._arrange(config, _new_keys(former, config))
+        self._arrange(config, _new_keys(self._receivers(), config))
 
     def post(self, alert: Alert) -> None:
         ticket = self._store.alerts.save(alert, *self._store.outbox.adding(self.workers, alert))
@@ -70,11 +71,33 @@ class Outbox:
         for worker in old.values():
             worker.abandon()
         self.workers = workers
-        self._store.outbox.set_receivers({key: worker.name for key, worker in workers.items()})
+        self._store.outbox.set_receivers(self._receivers())
+
+    def _receivers(self) -> dict[str, StoredReceiver]:
+        return {
+            key: StoredReceiver(each.name, each.receiver.url_digest, each.receiver.host_digest)
+            for key, each in self.workers.items()
+        }
 
 
-def _new_keys(former: Mapping[str, str], config: Config) -> dict[str, str]:
-    """Old keys and their new ones: a new address under a removed one's name is its correction."""
-    names = {receiver.key: name for name, receiver in named(config.notify).items()}
-    new = {name: key for key, name in names.items() if key not in former}
-    return {key: new[name] for key, name in former.items() if key not in names and name in new}
+def _new_keys(former: Mapping[str, StoredReceiver], config: Config) -> dict[str, str]:
+    """The old and new keys of the receivers that were renamed or corrected."""
+    kept = {receiver.key for receiver in config.notify}
+    gone = {key: old for key, old in former.items() if key not in kept}
+    added = {name: new for name, new in named(config.notify).items() if new.key not in former}
+    found = {}
+    for is_same in (_has_same_url, _is_correction):
+        for name, new in list(added.items()):
+            if key := next((key for key, old in gone.items() if is_same(old, name, new)), None):
+                found[key] = new.key
+                del gone[key], added[name]
+    return found
+
+
+def _has_same_url(old: StoredReceiver, _name: str, new: Receiver) -> bool:
+    return old.url_digest == new.url_digest
+
+
+def _is_correction(old: StoredReceiver, name: str, new: Receiver) -> bool:
+    """A position in the file is too weak a reason to give messages to another host."""
+    return old.name == name and (bool(new.name) or old.host_digest in (new.host_digest, None))

@@ -15,13 +15,21 @@ import httpx
 
 from monitor.config import Receiver
 from monitor.notify import wording
-from monitor.notify.sink import TIMEOUT_SECONDS, DeliveryError, RejectedError, Sink, SinkContext
+from monitor.notify.sink import (
+    TIMEOUT_SECONDS,
+    DeliveryError,
+    Notification,
+    RejectedError,
+    Sink,
+    SinkContext,
+)
 from monitor.store import Alert
 
 MAX_RETRY_AFTER_SECONDS = 3600.0
 # Alertmanager says nothing of an alert that ends within its `group_wait`, 30 s by default.
 SHORTEST_FIRING_SECONDS = 120.0
 
+_UNTRUSTED = "its certificate is not trusted; for your own authority, set SSL_CERT_FILE"
 _ALERTS_PATH = "/api/v2/alerts"
 _BUSY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
@@ -36,7 +44,9 @@ def request(client: httpx.Client, method: str, url: str | httpx.URL, **options: 
         with client.stream(method, url, timeout=TIMEOUT_SECONDS, **options) as response:
             status, retry_after = response.status_code, response.headers.get("Retry-After", "")
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise DeliveryError(type(error).__name__) from None  # Its text may hold the URL.
+        # Its text may hold the URL.
+        is_untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+        raise DeliveryError(_UNTRUSTED if is_untrusted else type(error).__name__) from None
     if status in _BUSY or status > HTTPStatus.INTERNAL_SERVER_ERROR:
         raise DeliveryError(f"HTTP {status}", min(_seconds(retry_after), MAX_RETRY_AFTER_SECONDS))
     if not response.is_success:
@@ -61,8 +71,8 @@ class _WebSink(Sink):
 
 
 class Webhook(_WebSink):
-    def send(self, alert: Alert) -> None:
-        body = json.dumps(wording.payload(alert, self._context.config)).encode()
+    def send(self, notification: Notification) -> None:
+        body = json.dumps(wording.payload(notification.alert, self._context.config)).encode()
         headers = {"Content-Type": "application/json"}
         if secret := self._receiver.secret:
             stamp = str(int(time.time()))
@@ -78,21 +88,23 @@ class Alertmanager(_WebSink):
         base = httpx.URL(receiver.url)
         path = base.path.rstrip("/").removesuffix(_ALERTS_PATH) + _ALERTS_PATH
         self._url = base.copy_with(path=path)
-        self._firing: dict[str, tuple[Alert, float]] = {}  # with when it was first sent
+        self._first_sent: dict[str, float] = {}
 
-    def send(self, alert: Alert) -> None:
+    def send(self, notification: Notification) -> None:
+        alert = notification.alert
         now, entry = time.time(), self._entry(alert)
         if alert.ended_at is not None:
-            _, first_sent = self._firing.pop(alert.id, (alert, now))
+            self.firing.pop(alert.id, None)
+            first_sent = self._first_sent.pop(alert.id, now)
             shown_until = max(alert.ended_at, first_sent + SHORTEST_FIRING_SECONDS)
             entry["endsAt"] = wording.rfc3339(shown_until)
         request(self._client, "POST", self._url, json=[entry])
         if alert.ended_at is None:
-            self._firing[alert.id] = alert, now
+            self.firing[alert.id], self._first_sent[alert.id] = alert, now
 
     def refresh(self) -> None:
         """Alertmanager forgets an alert that is not repeated."""
-        if entries := [self._entry(alert) for alert, _ in self._firing.values()]:
+        if entries := [self._entry(alert) for alert in self.firing.values()]:
             request(self._client, "POST", self._url, json=entries)
 
     def _entry(self, alert: Alert) -> dict[str, object]:

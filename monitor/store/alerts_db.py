@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,6 +54,12 @@ MIGRATIONS = (
     CREATE TRIGGER verdict_changed AFTER UPDATE ON alerts WHEN new.verdict IS NOT old.verdict BEGIN
         INSERT INTO unarchived (id) VALUES (new.id);
     END
+    """,
+    """
+    ALTER TABLE receivers ADD COLUMN url_digest TEXT;
+    ALTER TABLE receivers ADD COLUMN host_digest TEXT;
+    UPDATE receivers SET url_digest = key;
+    ALTER TABLE outbox ADD COLUMN delivered TEXT NOT NULL DEFAULT ''
     """,
 )
 
@@ -163,40 +169,56 @@ class Alerts:
         return {id: given for id, given in self._verdicts.items() if given[0] > written}
 
 
+class StoredReceiver(NamedTuple):
+    """Enough to know a receiver again. Its URL is a secret, so only digests are kept."""
+
+    name: str
+    url_digest: str
+    host_digest: str | None  # Format 1 did not record it.
+
+
 class StoredOutbox:
-    """A receiver is stored by key, never by URL."""
+    """The messages that wait, under their receivers' keys."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self.wait = database.wait
 
-    def receivers(self) -> dict[str, str]:
-        """The name of each key, as last set."""
-        return dict(self._database.read("SELECT key, name FROM receivers"))
+    def receivers(self) -> dict[str, StoredReceiver]:
+        """By key, as last set."""
+        rows = self._database.read("SELECT key, name, url_digest, host_digest FROM receivers")
+        return {key: StoredReceiver(*rest) for key, *rest in rows}
 
     def rekey(self, old: str, new: str) -> None:
-        """A receiver whose address was corrected keeps its messages."""
+        """A receiver that was renamed or corrected keeps its messages."""
         self._database.write(
             ("UPDATE OR IGNORE outbox SET receiver = ?2 WHERE receiver = ?1", (old, new)),
             ("UPDATE OR IGNORE receivers SET key = ?2 WHERE key = ?1", (old, new)),
         )
 
-    def set_receivers(self, names: Mapping[str, str]) -> None:
+    def set_receivers(self, receivers: Mapping[str, StoredReceiver]) -> None:
         """The messages of any other key are dropped."""
+        insert = "INSERT INTO receivers VALUES (?, ?, ?, ?)"
         self._database.write(
             ("DELETE FROM receivers", ()),
-            *(("INSERT INTO receivers VALUES (?, ?)", pair) for pair in names.items()),
+            *((insert, (key, *receiver)) for key, receiver in receivers.items()),
             ("DELETE FROM outbox WHERE receiver NOT IN (SELECT key FROM receivers)", ()),
         )
 
-    def waiting(self, key: str) -> list[Alert]:
-        query = "SELECT record FROM outbox WHERE receiver = ? ORDER BY rowid"
-        return [Alert.from_json(record) for [record] in self._database.read(query, key)]
+    def waiting(self, key: str) -> list[tuple[Alert, set[str]]]:
+        """Each message, with the recipients that have it already."""
+        query = "SELECT record, delivered FROM outbox WHERE receiver = ? ORDER BY rowid"
+        rows = self._database.read(query, key)
+        return [(Alert.from_json(record), set(delivered.split())) for record, delivered in rows]
 
     def adding(self, keys: Iterable[str], alert: Alert) -> list[Statement]:
         """The writes to make along with the alert's own, so that a crash keeps both or neither."""
         row = alert.id, alert.state, alert.to_json()
-        return [("REPLACE INTO outbox VALUES (?, ?, ?, ?)", (key, *row)) for key in keys]
+        return [("REPLACE INTO outbox VALUES (?, ?, ?, ?, '')", (key, *row)) for key in keys]
+
+    def set_delivered(self, key: str, alert: Alert, recipients: Iterable[str]) -> None:
+        query = "UPDATE outbox SET delivered = ? WHERE receiver = ? AND id = ? AND state = ?"
+        self._database.write((query, (" ".join(recipients), key, alert.id, alert.state)))
 
     def remove(self, key: str, alert: Alert) -> int:
         query = "DELETE FROM outbox WHERE receiver = ? AND id = ? AND state = ?"

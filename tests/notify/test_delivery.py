@@ -2,6 +2,8 @@
 
 import hmac
 import socket
+import ssl
+import subprocess
 import time
 from email.utils import formatdate
 
@@ -11,11 +13,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor import messages
+from monitor.config import load_config
 from monitor.notify import delivery, webhooks
 from monitor.notify.sink import DeliveryError, RejectedError
 from monitor.store import Alert, Kind
+from prodisc.errors import InputError
 from tests.hub.driving import Driven, cameras
-from tests.service.rig import Receiver, wait_for
+from tests.service.rig import Receiver, program, wait_for, write_config
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
@@ -62,6 +66,24 @@ def test_a_signed_message_can_be_verified_as_the_docs_say(tmp_path, receiver):
     assert (
         headers["X-Prodisc-Signature"] == "sha256=" + hmac.digest(b"0123", signed, "sha256").hex()
     )
+
+
+def test_an_untrusted_certificate_is_named_with_a_cure_that_works(tmp_path, receiver, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    make = "req -x509 -newkey ed25519 -nodes -subj /CN=hook -addext subjectAltName=IP:127.0.0.1"
+    command = [program("openssl"), *make.split(), "-keyout", key, "-out", certificate]
+    subprocess.run(command, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    receiver.get_request = lambda: (
+        context.wrap_socket(receiver.socket.accept()[0], server_side=True),
+        None,
+    )
+    notify = [{"webhook": f"https://{receiver.address}"}]
+    config = load_config(write_config(tmp_path, cameras=cameras("gate"), notify=notify))
+    assert "SSL_CERT_FILE" in delivery.send_tests(config)["webhook"]
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    assert delivery.send_tests(config) == {"webhook": None}
 
 
 def test_a_rejected_alert_holds_up_no_other_and_is_given_up_in_the_end(
@@ -145,6 +167,73 @@ def test_a_removed_receivers_backlog_goes_to_nobody_else(tmp_path, receiver, cap
         site.wait_until_delivered()
     assert len(receiver.messages) == 2
     assert "removed, with 2 message(s) unsent" in caplog.text
+
+
+def elsewhere(receiver):
+    """The same server, under another host name."""
+    return receiver.url.replace("127.0.0.1", "localhost")
+
+
+@pytest.mark.parametrize("by_restart", [False, True])
+@pytest.mark.parametrize(
+    ("old_name", "new_name", "count"),
+    [(None, None, 0), ("nurse", "nurse", 2), ("nurse", "guard", 0), (None, "webhook", 2)],
+)
+def test_messages_reach_another_host_only_by_name(
+    tmp_path, receiver, dead, by_restart, old_name, new_name, count
+):
+    after = [{"name": new_name, "webhook": elsewhere(receiver)}]
+    with Driven(tmp_path, notify=[{"name": old_name, "webhook": f"http://{dead}"}]) as site:
+        id = site.end(site.open())
+        if not by_restart:
+            site.reload(notify=after)
+    with Driven(tmp_path, notify=after) as site:
+        new = site.end(site.open())
+        site.wait_until_delivered()
+        assert site.metric("notifications_total", "sent", new_name or "webhook") >= 2
+    assert receiver.told("id") == [(id,)] * count + [(new,)] * 2
+
+
+@pytest.mark.parametrize("by_restart", [False, True])
+def test_messages_stay_with_a_receiver_that_is_given_a_name(tmp_path, receiver, by_restart):
+    receiver.answer = lambda _: DOWN
+    after = [{"name": "nurse", "webhook": receiver.url}]
+    with Driven(tmp_path, notify=receiver.notify) as site:
+        id = site.end(site.open())
+        if not by_restart:
+            site.reload(notify=after)
+    receiver.answer = lambda _: (200, {})
+    with Driven(tmp_path, notify=after) as site:
+        site.wait_until_delivered()
+    assert receiver.told("id", "state") == [(id, "firing"), (id, "resolved")]
+
+
+def test_two_receivers_that_swap_addresses_keep_their_own_messages(tmp_path, receiver, dead):
+    def notify(*urls):
+        return [{"name": n, "webhook": url} for n, url in zip(("a", "b"), urls, strict=True)]
+
+    with Driven(tmp_path, notify=notify(f"http://{dead}", receiver.url)) as site:
+        site.end(site.open())
+        wait_for(lambda: site.metric("notifications_total", "sent", "b") == 2)
+    with Driven(tmp_path, notify=notify(receiver.url, f"http://{dead}")) as site:
+        site.wait_until_delivered()
+        assert site.metric("notifications_total", "sent", "a") == 2
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (["nurse", "nurse"], "two receivers called `nurse`"),
+        ([None, "webhook"], "two receivers called `webhook`"),
+        (["https://a.example/MARKED"], "letters, digits"),
+        (["heartbeat"], "choose another"),
+    ],
+)
+def test_a_name_must_be_plain_and_its_own(tmp_path, names, cause):
+    notify = [{"name": name, "webhook": f"http://a.example/{n}"} for n, name in enumerate(names)]
+    with pytest.raises(InputError, match=cause) as error:
+        load_config(write_config(tmp_path, cameras=cameras("gate"), notify=notify))
+    assert "MARKED" not in str(error.value)
 
 
 def test_a_full_outbox_keeps_the_newest(tmp_path, receiver, monkeypatch):

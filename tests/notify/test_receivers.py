@@ -2,17 +2,21 @@
 
 import base64
 import json
+import socket
 import subprocess
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
 import pytest
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.publish import single
 
 from monitor.notify import delivery, webhooks
 from monitor.notify.mqtt import slug
+from tests.hub import driving
 from tests.hub.driving import JPEG, Driven, cameras
 from tests.service.rig import (
     Process,
@@ -57,14 +61,15 @@ class Alertmanager(Process):
 
 
 class Mosquitto(Process):
-    def __init__(self, folder, port=None):
+    def __init__(self, folder, port=None, more=""):
         self.port = port or free_port()
         self.url = f"mqtt://monitor:MARKED%20p%40ss@127.0.0.1:{self.port}"
         logins, settings = folder / "logins", folder / "mosquitto.conf"
         make_login = [program("mosquitto_passwd"), "-c", "-b", logins, "monitor", PASSWORD]
         subprocess.run(make_login, check=True)
         # As root it would change to a user who cannot read the folder.
-        settings.write_text(f"listener {self.port} 127.0.0.1\npassword_file {logins}\nuser root\n")
+        listener = f"listener {self.port} 127.0.0.1\npassword_file {logins}\nuser root\n"
+        settings.write_text(listener + more)
         super().__init__([program("mosquitto"), "-c", settings], folder / "mosquitto.log")
         self.wait_for_log("running")
 
@@ -85,6 +90,42 @@ class Mosquitto(Process):
         finally:
             client.disconnect()
             client.loop_stop()
+
+
+class Router:
+    """Passes connections on to a port. It can drop them so that only the client notices."""
+
+    def __init__(self, port):
+        self._listener, self._pairs = socket.create_server(("127.0.0.1", 0)), []
+        self.port = self._listener.getsockname()[1]
+        threading.Thread(target=self._accept, args=[port], daemon=True).start()
+
+    def _accept(self, port):
+        with suppress(OSError):
+            while True:
+                pair = self._listener.accept()[0], socket.create_connection(("127.0.0.1", port))
+                self._pairs.append(pair)
+                for ends in (pair, pair[::-1]):
+                    threading.Thread(target=self._copy, args=ends, daemon=True).start()
+
+    def _copy(self, source, target):
+        with suppress(OSError):
+            while data := source.recv(65536):
+                target.sendall(data)
+
+    def drop(self):
+        """Returns the broker's end, which stays open."""
+        client_end, broker_end = self._pairs[-1]
+        client_end.shutdown(socket.SHUT_RDWR)
+        return broker_end
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        for each in (self._listener, *(end for pair in self._pairs for end in pair)):
+            each.close()
 
 
 def expect(topics, topic, payload):
@@ -167,6 +208,59 @@ def test_mqtt_delivers_after_the_broker_was_away(tmp_path):
             site.wait_until_delivered()
             expect(topics, "site/north/gate/anomaly", b"ON")
             expect(topics, "site/north/availability", b"online")
+
+
+def test_mqtt_is_online_after_a_half_open_drop(tmp_path):
+    with Mosquitto(tmp_path) as broker, Router(broker.port) as router:
+        url = broker.url.replace(str(broker.port), str(router.port))
+        with Driven(tmp_path, notify=[{"mqtt": url}]) as site:
+            id = site.open()
+            site.wait_until_delivered()
+            [monitor] = broker.wait_for_log(r"New client connected from \S+ as (\S+)")
+            old = router.drop()
+            site.end(id)
+            site.wait_until_delivered()
+            with suppress(OSError):
+                old.shutdown(socket.SHUT_RDWR)  # as when its keepalive runs out
+            broker.wait_for_log(f"Client {monitor} (?:already connected|closed)")
+            assert f"Client {monitor} already connected" in broker.log
+            with broker.listening() as retained:
+                assert wait_for(lambda: retained.get("prodisc/availability")) == b"online"
+
+
+def test_mqtt_corrects_the_late_will_of_an_earlier_connection(tmp_path):
+    with Mosquitto(tmp_path) as broker, Driven(tmp_path, notify=[{"mqtt": broker.url}]) as site:
+        site.open()
+        site.wait_until_delivered()
+        login = {"username": "monitor", "password": PASSWORD}
+        single("prodisc/availability", "offline", 1, True, "127.0.0.1", broker.port, auth=login)
+        with broker.listening() as topics:
+            expect(topics, "prodisc/availability", b"online")
+
+
+def test_a_broker_that_refuses_a_large_picture_still_gets_the_alert(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(driving, "JPEG", JPEG + bytes(20_000))
+    with (
+        Mosquitto(tmp_path, more="max_packet_size 10000\n") as broker,
+        broker.listening() as topics,
+        Driven(tmp_path, notify=[{"mqtt": broker.url}]) as site,
+    ):
+        id = site.open()
+        assert json.loads(wait_for(lambda: topics.get("prodisc/events")))["id"] == id
+        assert topics["prodisc/gate/anomaly"] == b"ON"
+        wait_for(lambda: "mqtt: refused the picture" in caplog.text)
+
+
+def test_an_open_alert_stays_on_when_a_reload_changes_the_brokers_url(tmp_path):
+    with (
+        Mosquitto(tmp_path) as broker,
+        broker.listening() as topics,
+        Driven(tmp_path, notify=[{"mqtt": broker.url}]) as site,
+    ):
+        site.open()
+        site.wait_until_delivered()
+        site.reload(notify=[{"mqtt": f"{broker.url}/north"}])
+        assert wait_for(lambda: topics.get("north/gate/anomaly")) == b"ON"
 
 
 def test_apprise_sends_one_message_for_an_event_with_its_snapshot(tmp_path, receiver):
