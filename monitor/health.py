@@ -16,6 +16,7 @@ class Status(StrEnum):
     WATCHING = "watching"
     UNREACHABLE = "unreachable"
     LOGIN_REFUSED = "login refused"
+    UNTRUSTED = "certificate refused"
     NO_STREAM = "no such stream"
     TURNED_AWAY = "turned away"
     UNREADABLE = "unreadable"
@@ -44,11 +45,12 @@ _ADVICE = {
     Status.WAITING: "if none comes, shorten its keyframe interval or turn its smart codec off",
     Status.UNREACHABLE: "check its address, its power and the network",
     Status.LOGIN_REFUSED: "check its username and password",
+    Status.UNTRUSTED: "give its certificate as `tls_ca`, or else set `tls_verify: false`",
     Status.NO_STREAM: "check the path in its url",
     Status.TURNED_AWAY: "it answers with an error; it may have all the viewers that it can serve",
     Status.UNREADABLE: "set it to H.264, H.265 or MJPEG; if it is a file, check that it plays",
     Status.TOO_LARGE: "the limit is 8192 x 8192 pixels; use its substream",
-    Status.DISCONNECTED: "it closed the connection; check whether it is restarting",
+    Status.DISCONNECTED: "it closed the connection; check its url, and whether it is restarting",
     Status.STALLED: "it is connected but sends no video; check the network, or restart it",
     Status.DAMAGED: "its frames arrive broken; check the network and the camera",
     Status.FROZEN: "it repeats one picture; restart it, or the recorder in front of it",

@@ -41,6 +41,14 @@ class LoadModel:
 
 
 @dataclass(frozen=True)
+class Tls:
+    """Which certificates a camera may show."""
+
+    verify: bool = True
+    authorities: str = field(default="", repr=False)  # PEM; by default, those the system trusts
+
+
+@dataclass(frozen=True)
 class CameraCommand:
     camera: str
 
@@ -55,6 +63,7 @@ class AddCamera(CameraCommand):
     open_alerts: Mapping[str, float] = field(default_factory=dict)  # the threshold of each, by id
     quarantined_for: float = 0.0  # seconds to leave it unopened, because it crashes watchers
     node_labels: Mapping[str, str] = field(default_factory=dict)  # that its node must have
+    tls: Tls = field(default_factory=Tls)
 
 
 @dataclass(frozen=True)

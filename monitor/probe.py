@@ -12,13 +12,14 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
-from monitor.config import Config
+from monitor.config import Camera, Config
 from monitor.health import Status
 from monitor.ingest.file_source import FileSource
+from monitor.ingest.network_source import NetworkSource
 from monitor.ingest.packets import StreamError
 from monitor.ingest.rtsp_lockout import LockoutGuard
-from monitor.ingest.rtsp_source import RtspSource, configure_opencv
 from monitor.ingest.source import Source
+from monitor.ingest.streams import configure_readers
 from monitor.ingest.tamper import TamperDetector
 from prodisc.detector.model import Model
 from prodisc.detector.scoring import Scorer
@@ -44,6 +45,7 @@ SUBSTREAM_PIXELS = 1024 * 576
 @dataclass
 class ProbeResult:
     status: Status = Status.WATCHING
+    detail: str = ""
     codec: str = ""
     width: int = 0
     height: int = 0
@@ -54,18 +56,17 @@ class ProbeResult:
     segments: list[Segment] = field(default_factory=list)
 
 
-def probe_camera(
-    address: str | Path, ignore: Sequence[Polygon], guard: LockoutGuard
-) -> ProbeResult:
-    source = FileSource(address) if isinstance(address, Path) else RtspSource(address, guard)
+def probe_camera(camera: Camera, guard: LockoutGuard) -> ProbeResult:
+    url = camera.source
+    source = FileSource(url) if isinstance(url, Path) else NetworkSource(url, camera.tls, guard)
     result, done = ProbeResult(), threading.Event()
     threading.Thread(target=_cut_short, args=[source, done], daemon=True).start()
     try:
-        _measure(source, ignore, result)
+        _measure(source, camera.ignore, result)
         if not result.segments:
             result.status = source.health.status(time.monotonic())
     except StreamError as error:
-        result.status = error.cause
+        result.status, result.detail = error.cause, error.detail
     finally:
         done.set()
     if source.losses.collect().get("damaged_frames"):
@@ -154,13 +155,13 @@ def estimate(config: Config, working: Sequence[ProbeResult], cameras: int) -> Lo
 
 def report(config: Config) -> bool:
     """Print the findings, and say whether every camera gave pictures."""
-    configure_opencv()
+    configure_readers()
     guard, names = LockoutGuard(), list(config.cameras)
     console = Console(markup=False, emoji=False, highlight=False)
     results, bar = {}, progress_bar("Trying the cameras", len(names))
     with ThreadPoolExecutor(AT_ONCE) as pool, bar as advance:
         running = pool.map(
-            lambda camera: probe_camera(camera.source, camera.ignore, guard),
+            lambda camera: probe_camera(camera, guard),
             config.cameras.values(),
         )
         for name, result in zip(names, running, strict=True):
@@ -170,6 +171,8 @@ def report(config: Config) -> bool:
     for name, each in results.items():
         if each.status.is_offline or not each.segments:
             console.print(f"{name}: {each.status}: {each.status.advice}", soft_wrap=True)
+        if each.detail:
+            console.print(f"{name}: {each.detail}", soft_wrap=True)
     if working := [each for each in results.values() if each.segments]:
         console.print(_conclusion(estimate(config, working, len(results)), results), soft_wrap=True)
     return all(each.segments and not each.status.is_offline for each in results.values())

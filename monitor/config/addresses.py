@@ -6,6 +6,10 @@ _ENCODE_ADVICE = "write @ / ? # in a password as %40 %2F %3F %23"
 # A shorter path, such as a channel's number, is no secret, and hiding it would garble the log.
 _SHORTEST_TOKEN = 8
 
+STREAM_SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https")
+# FFmpeg cuts a longer one short in silence, and so tries a wrong password until it is locked out.
+MAX_LOGIN_LENGTH = 127
+
 
 def split_address(url: str, schemes: tuple[str, ...]) -> SplitResult:
     """The parts of a URL that has a host and one of these schemes."""
@@ -33,7 +37,7 @@ def after_host(url: str, parts: SplitResult) -> str:
 
 def stream_address(url: str, username: str | None, password: str | None) -> str:
     """The address to open, with the login encoded exactly once."""
-    parts = split_address(url, ("rtsp", "rtsps"))
+    parts = split_address(url, STREAM_SCHEMES)
     rest = after_host(url, parts)
     if " " in rest:  # A line that lacks its colon and is indented too far joins the one above.
         raise ValueError("has a space in its path; write it as %20, or check the lines below")
@@ -41,6 +45,11 @@ def stream_address(url: str, username: str | None, password: str | None) -> str:
     secret = _encoded("password", parts.password, password)
     if secret and not user:
         raise ValueError("has a password but no username")
+    if len(f"{user}:{secret}") > MAX_LOGIN_LENGTH:
+        raise ValueError(
+            f"has a login longer than the limit of {MAX_LOGIN_LENGTH} characters, where a symbol "
+            "counts as 3 and a letter outside ASCII as 6 or more; give the camera a shorter one"
+        )
     login = f"{user}:{secret}@" if user else ""
     return f"{parts.scheme}://{login}{parts.netloc.rpartition('@')[2]}{rest}"
 

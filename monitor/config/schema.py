@@ -11,6 +11,7 @@ from monitor.config.receivers import MAX_RECEIVERS, HttpAddress, Receiver, disti
 from monitor.config.values import (
     Address,
     CameraUrl,
+    Certificates,
     Device,
     Gpu,
     Label,
@@ -25,6 +26,7 @@ from monitor.config.values import (
     Zone,
     mistake_in,
 )
+from monitor.messages import Tls
 from prodisc.settings import MAX_PHRASES, CameraSettings, Phrase, Threshold
 
 MAX_CAMERAS = 10_000
@@ -52,9 +54,11 @@ class _Defaults(Section):
 
 
 class Camera(_Defaults, CameraSettings):
-    url: CameraUrl = Field(description="An RTSP address, or a video file to loop at its own speed.")
+    url: CameraUrl = Field(description="An address, or a video file to loop at its own speed.")
     username: str | None = Field(default=None, description="The camera's login.")
     password: Secret = Field(default=None, description="As typed, not URL-encoded.")
+    tls_verify: bool = Field(default=True, description="Whether its certificate is checked.")
+    tls_ca: Certificates = Field(default="", description="A file of the certificates to trust.")
     watch_when: dict[Phrase, Weekly] = Field(
         default={}, description="Things that should raise an alert only at some times."
     )
@@ -62,6 +66,12 @@ class Camera(_Defaults, CameraSettings):
     @model_validator(mode="after")
     def _login_fits(self) -> Self:
         _ = self.source
+        return self
+
+    @model_validator(mode="after")
+    def _trust_fits(self) -> Self:
+        if self.tls_ca and not self.tls_verify:
+            raise ValueError("has `tls_ca`, which `tls_verify: false` would leave unused; keep one")
         return self
 
     @model_validator(mode="after")
@@ -80,6 +90,10 @@ class Camera(_Defaults, CameraSettings):
         due = [text for text, when in self.watch_when.items() if when.covers(time, self.time_zone)]
         own = {key: getattr(self, key) for key in CameraSettings.model_fields}
         return CameraSettings(**own | {"watch": (*self.watch, *due)})
+
+    @property
+    def tls(self) -> Tls:
+        return Tls(self.tls_verify, self.tls_ca)
 
     @cached_property
     def source(self) -> str | Path:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import ssl
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -28,6 +29,8 @@ from monitor.config.schedule import Schedule, time_zone
 SECRET_KEYS = ("password", "console_password", "secret")
 
 MAX_NAME_LENGTH = 100
+MAX_CERTIFICATES_BYTES = 2**20
+_PEM_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 
 
 class Section(BaseModel):
@@ -106,6 +109,25 @@ def _source(text: object, info: ValidationInfo) -> SecretStr | Path:
     return _existing(path)
 
 
+def _certificates(text: object, info: ValidationInfo) -> str:
+    """The file's content as PEM, since a watcher may be on another machine. Keys are left out."""
+    if not isinstance(text, str):
+        raise ValueError("must be a path")
+    path = _existing(_anchored(Path(text), info))
+    try:
+        if path.stat().st_size > MAX_CERTIFICATES_BYTES:
+            raise ValueError(f"is larger than the limit of 1 MB: {path}")
+        content = path.read_bytes()
+        found = b"\n".join(_PEM_CERTIFICATE.findall(content)).decode("ascii", "ignore")
+        pem = found or ssl.DER_cert_to_PEM_cert(content)
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem)
+    except ssl.SSLError:
+        raise ValueError(f"holds no certificate in PEM or DER form: {path}") from None
+    except OSError as error:
+        raise ValueError(f"cannot be read: {path}: {error.strerror}") from None
+    return pem
+
+
 def _name(name: str) -> str:
     if "://" in name or "@" in name:
         raise ValueError("a camera's name cannot be an address; put that under `url`")
@@ -139,6 +161,7 @@ Zone = Annotated[ZoneInfo, PlainValidator(time_zone)]
 LocalPath = Annotated[Path, AfterValidator(_anchored)]
 LocalFile = Annotated[LocalPath, AfterValidator(_existing)]
 CameraUrl = Annotated[SecretStr | Path, PlainValidator(_source)]
+Certificates = Annotated[str, PlainValidator(_certificates)]
 Name = Annotated[str, AfterValidator(_name)]
 Device = Annotated[str, AfterValidator(_device)]
 Gpu = Annotated[int, Field(ge=0, le=63)]

@@ -146,7 +146,8 @@ class Cameras:
             fresh = CameraState(name, given, given.settings(wall), given.is_armed(wall))
             camera = self.by_name[name] = former.get(name, fresh)
             before, camera.config = camera.config, given
-            is_new = camera is fresh or before.source != given.source or camera.refused is not None
+            is_moved = (before.source, before.tls) != (given.source, given.tls)
+            is_new = camera is fresh or is_moved or camera.refused is not None
             camera.refused = None
             changes = list(self._update_settings(camera, wall))
             if before.node_labels != given.node_labels:
@@ -169,6 +170,7 @@ class Cameras:
             baseline,
             open_alerts,
             node_labels=given.node_labels,
+            tls=given.tls,
         )
         return [added, *camera.feedback.values()]
 

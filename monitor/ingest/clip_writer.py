@@ -102,7 +102,8 @@ def mux(coding: Coding, packets: Sequence[Packet], like: av.VideoFrame) -> tuple
             coding.codec, width=like.width, height=like.height, time_base=_TICK
         )
         for packet, time, (decoded, following) in zip(packets, shown, pairwise(edges), strict=True):
-            copy = padded(coding.extradata + packet.data if packet is packets[0] else packet.data)
+            data = coding.self_contained(packet.data) if packet is packets[0] else packet.data
+            copy = padded(coding.without_sei(data))
             copy.stream, copy.time_base, copy.is_keyframe = stream, _TICK, packet.is_keyframe
             copy.pts, copy.dts, copy.duration = time, decoded - delay, following - decoded
             container.mux(copy)

@@ -29,7 +29,7 @@ class Decoder:
     """Starts at a keyframe, and again at the next one after an error."""
 
     def __init__(self, coding: Coding) -> None:
-        self._codec, self._extradata = coding.codec, coding.extradata
+        self._coding = coding
         self._context: VideoCodecContext | None = None
 
     @property
@@ -50,8 +50,11 @@ class Decoder:
             _CORES.release()
 
     def _decode(self, packet: Packet) -> list[tuple[float, av.VideoFrame]]:
+        data = self._coding.self_contained(packet.data) if self.is_waiting else packet.data
+        if not (data := self._coding.without_sei(data)):  # An empty packet would end the stream.
+            return []
         self._context = self._context or self._new_context()
-        coded = padded(packet.data)
+        coded = padded(data)
         coded.pts = round(packet.stamp * TICKS_PER_SECOND) if abs(packet.stamp) < 2**32 else 0
         try:
             frames = self._context.decode(coded)
@@ -63,9 +66,8 @@ class Decoder:
         raise DamageError
 
     def _new_context(self) -> VideoCodecContext:
-        context = av.CodecContext.create(self._codec, "r")
+        context = av.CodecContext.create(self._coding.codec, "r")
         assert isinstance(context, VideoCodecContext)
-        context.extradata = self._extradata or None
         context.thread_count = 1  # Cameras are the parallelism; each thread adds a frame of delay.
-        context.options = {**_OPTIONS, **(_STRICT if self._codec == "hevc" else {})}
+        context.options = {**_OPTIONS, **(_STRICT if self._coding.codec == "hevc" else {})}
         return context

@@ -6,10 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import av
-from av.bitstream import BitStreamFilterContext
 
 from monitor.health import Status
-from monitor.ingest.packets import Coding, Packet, StreamError
+from monitor.ingest.packets import Coding, Packet, StreamError, Unboxer
 from monitor.ingest.source import MAX_DELAY_SECONDS, Picture, Source
 from prodisc.errors import InputError
 from prodisc.features import SEGMENT_SECONDS
@@ -57,23 +56,18 @@ class FileSource(Source):
                     next(recording, None)
                     yield start + position, frame
             except InputError as error:
-                self.flaw = str(error)
-                raise StreamError(Status.UNREADABLE) from None
+                raise StreamError(Status.UNREADABLE, str(error)) from None
             start += position + (position / (count - 1) if position else _SHORTEST_LOOP_STEP)
 
     def _record(self, start: float) -> Iterator[None]:
         """Buffers one more packet at each step, in the form that RTSP gives."""
         with suppress(av.FFmpegError), open_video(self._path) as container:
             video = container.streams.video[0]
-            codec, extradata = video.cctx.codec.canonical_name, video.cctx.extradata
-            self.codec = codec
-            is_boxed = codec in ("h264", "hevc")
-            unbox = BitStreamFilterContext(f"{codec}_mp4toannexb" if is_boxed else "null", video)
-            if self._coding is None:
-                self._coding = Coding(codec, extradata if extradata and codec == "mpeg4" else b"")
+            unboxer = Unboxer(video)
+            self._coding = self._coding or unboxer.coding
+            self.codec = self._coding.codec
             for stored in container.demux(video):
-                for packet in unbox.filter(stored) if stored.size else []:
-                    stamp = start + float((packet.pts or 0) * (video.time_base or 0))
-                    copy = Packet(bytes(packet), packet.is_keyframe, stamp, time.monotonic())
+                for data, is_keyframe, stamp in unboxer.unbox(stored):
+                    copy = Packet(data, is_keyframe, start + stamp, time.monotonic())
                     self.packet_buffer.record(self._coding, copy)
                     yield

@@ -1,10 +1,12 @@
 """Compressed video as a camera sends it, and a steady clock for its unreliable timestamps."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import av
+from av.bitstream import BitStreamFilterContext
 
 from monitor.health import Status
 
@@ -15,13 +17,18 @@ MAX_JUMP_SECONDS = 2.0
 # However wrong the stamps' rate, the clock stays this close to the time of arrival.
 MAX_DRIFT_SECONDS = 8.0
 
+# H.264 and H.265 come in units, each after a start code, with its type in its first byte.
+_START_CODE = b"\0\0\1"
+_TYPE_BITS = {"h264": (0, 0x1F), "hevc": (1, 0x3F)}  # shift and mask
+_HEVC_SEI = (39, 40)
+
 
 class StreamError(Exception):
-    """The camera gives no video. It carries a cause and no text, which could hold a password."""
+    """The camera gives no video. `detail` is never FFmpeg's text, which holds the password."""
 
-    def __init__(self, cause: Status) -> None:
+    def __init__(self, cause: Status, detail: str = "", may_be_the_transport: bool = False) -> None:
         super().__init__(cause)
-        self.cause = cause
+        self.cause, self.detail, self.may_be_the_transport = cause, detail, may_be_the_transport
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +38,25 @@ class Coding:
     codec: str  # FFmpeg's name
     extradata: bytes = b""  # the parameter sets that a decoder needs first
 
+    def self_contained(self, keyframe: bytes) -> bytes:
+        """With the parameter sets that it lacks. Its own are newer, and more often whole."""
+        if self.codec not in _TYPE_BITS:
+            return self.extradata + keyframe
+        own = {kind for kind, _ in self._units(keyframe)}
+        lacking = [unit for kind, unit in self._units(self.extradata) if kind not in own]
+        return b"".join(lacking) + keyframe
+
+    def without_sei(self, data: bytes) -> bytes:
+        """H.265 less its notes, which hold no picture and which many cameras write wrongly."""
+        if self.codec != "hevc":
+            return data
+        return b"".join(unit for kind, unit in self._units(data) if kind not in _HEVC_SEI)
+
+    def _units(self, data: bytes) -> list[tuple[int, bytes]]:
+        shift, mask = _TYPE_BITS[self.codec]
+        bodies = filter(None, data.split(_START_CODE)[1:])
+        return [(body[0] >> shift & mask, _START_CODE + body) for body in bodies]
+
 
 @dataclass(frozen=True, slots=True)
 class Packet:
@@ -38,6 +64,22 @@ class Packet:
     is_keyframe: bool
     stamp: float  # presentation time in seconds, as the camera tells it: not to be trusted
     received: float  # on the monotonic clock
+
+
+class Unboxer:
+    """Turns a container's packets into the form that RTSP gives, with start codes."""
+
+    def __init__(self, video: av.VideoStream) -> None:
+        codec, extradata = video.cctx.codec.canonical_name, video.cctx.extradata or b""
+        is_boxed = codec in _TYPE_BITS and extradata.startswith(b"\1")  # its record's version
+        self.coding = Coding(codec, b"" if is_boxed or codec == "mjpeg" else extradata)
+        self._filter = BitStreamFilterContext(f"{codec}_mp4toannexb" if is_boxed else "null", video)
+        self._tick = video.time_base or 0
+
+    def unbox(self, stored: "av.Packet[Any]") -> Iterator[tuple[bytes, bool, float]]:
+        """Each packet's data, whether it is a keyframe, and its stamp."""
+        for packet in self._filter.filter(stored) if stored.size else []:
+            yield bytes(packet), packet.is_keyframe, float((packet.pts or 0) * self._tick)
 
 
 def padded(data: bytes) -> "av.Packet[Any]":

@@ -85,6 +85,7 @@ class CameraWorker:
             for picture in self.source.pictures():
                 self._push(picture)
         except StreamError as error:
+            self.source.flaw = error.detail
             return error.cause
         except Exception:  # One camera's odd frame must not end the others.
             traceback.print_exc()

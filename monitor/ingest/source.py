@@ -45,7 +45,7 @@ class LossCounter:
 class Source:
     def __init__(self) -> None:
         self.codec = ""  # FFmpeg's name, once connected
-        self.flaw = ""  # what is wrong with an unreadable file
+        self.flaw = ""  # more about the last failure, such as what is wrong with a file
         self.health = CameraHealth()
         self.losses = LossCounter()
         self.packet_buffer = PacketBuffer()

@@ -9,10 +9,10 @@ from monitor import messages
 from monitor.health import STALL_SECONDS, Status
 from monitor.ingest.clip_writer import MISSED_EVENT_SECONDS, ClipWriter, jpeg
 from monitor.ingest.file_source import FileSource
+from monitor.ingest.network_source import NetworkSource
 from monitor.ingest.packets import unix_time
 from monitor.ingest.reconnect_loop import CameraWorker, QueuedSegment
 from monitor.ingest.rtsp_lockout import LockoutGuard
-from monitor.ingest.rtsp_source import RtspSource
 from monitor.quarantine import THREAD_PREFIX
 from monitor.watcher.alert_tracker import AlertTracker
 from monitor.watcher.scheduler import Scheduler
@@ -62,7 +62,9 @@ class WatchedCamera:
         self._unscorable = 0
         source, scorer = added.source, loaded.scorer(added.settings, added.baseline)
         self._source = (
-            FileSource(source) if isinstance(source, Path) else RtspSource(source, logins)
+            FileSource(source)
+            if isinstance(source, Path)
+            else NetworkSource(source, added.tls, logins)
         )
         self._worker = CameraWorker(self._source, added.settings.ignore, self._submit)
         self._clips = ClipWriter(self.name, self._source.packet_buffer, send)
@@ -109,7 +111,7 @@ class WatchedCamera:
             if self.status is Status.WATCHING:
                 self.tracker.interrupt("camera lost")
             self.status = status
-            if status is Status.UNREADABLE and (flaw := self._source.flaw):
+            if status in (Status.UNREADABLE, Status.UNTRUSTED) and (flaw := self._source.flaw):
                 self._send(messages.Refused(f"camera {self.name}: {flaw}", self.name))
             self._send(messages.Health(self.name, status))
         self._clips.send_due(now)

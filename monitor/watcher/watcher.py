@@ -12,7 +12,7 @@ from monitor import messages
 from monitor.health import Status
 from monitor.ingest.reconnect_loop import QueuedSegment
 from monitor.ingest.rtsp_lockout import LockoutGuard
-from monitor.ingest.rtsp_source import configure_opencv
+from monitor.ingest.streams import configure_readers
 from monitor.watcher.camera import LoadedModel, WatchedCamera
 from monitor.watcher.scheduler import Scheduler
 from prodisc.detector.model import Model
@@ -37,7 +37,7 @@ class Watcher:
     """Call `obey` and `step` from one thread, which is also the only one that calls `send`."""
 
     def __init__(self, send: messages.Send) -> None:
-        configure_opencv()
+        configure_readers()
         # Cameras and the encoder's passes fill the cores. A library's own pool would only spin.
         cv2.setNumThreads(0)
         torch.set_num_threads(1)

@@ -4,17 +4,28 @@ import re
 import select
 import socket
 import socketserver
+import ssl
 import threading
 import time
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler
 
-from monitor.ingest import rtsp_source
+import numpy as np
+
+from monitor.ingest import streams
 from monitor.ingest.file_source import FileSource
+from monitor.ingest.network_source import NetworkSource
 from monitor.ingest.reconnect_loop import CameraWorker
 from monitor.ingest.rtsp_lockout import LockoutGuard
-from monitor.ingest.rtsp_source import RtspSource
+from monitor.messages import Tls
 from tests.service.rig import wait_for
+
+
+def assert_whole_and_steady(segments):
+    assert set(np.diff([segment.start for segment in segments])) == {0.5}
+    # The pattern is all strong colours; a frame decoded without its keyframe is mostly grey.
+    assert all(np.ptp(segment.picture, axis=2).mean() > 150 for segment in segments)
 
 
 class Camera:
@@ -39,11 +50,13 @@ class Camera:
 
 
 @contextmanager
-def watching(source, logins=None, ignore=(), connect=rtsp_source.RtspStream):
-    rtsp_source.configure_opencv()
+def watching(source, logins=None, ignore=(), connect=streams.open_stream, tls=None):
+    streams.configure_readers()
     is_live = isinstance(source, str)
     camera = Camera(
-        RtspSource(source, logins or LockoutGuard(), connect) if is_live else FileSource(source)
+        NetworkSource(source, tls or Tls(), logins or LockoutGuard(), connect)
+        if is_live
+        else FileSource(source)
     )
     camera.worker = CameraWorker(camera.source, ignore, camera.take)
     camera.worker.start("camera")
@@ -53,51 +66,104 @@ def watching(source, logins=None, ignore=(), connect=rtsp_source.RtspStream):
         camera.worker.stop()
 
 
-class Recorder(socketserver.ThreadingTCPServer):
-    """A login in front of an RTSP server, which keeps the wrong tries.
-
-    Its `/silent` never answers, and its `/busy` has no room for another viewer.
-    """
-
+class _Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
 
-    def __init__(self, server, login):
-        super().__init__(("127.0.0.1", 0), _RecorderHandler)
-        self.behind, self.login, self.wrong = ("127.0.0.1", server.port), login, []
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
+        self.port = self.server_address[1]
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
-    def url(self, name):
-        return f"rtsp://127.0.0.1:{self.server_address[1]}/{name}"
+    def handle_error(self, *_):
+        """A reader that gives up hangs up."""
 
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
 
 
-class _RecorderHandler(socketserver.BaseRequestHandler):
+class Gateway(_Server):
+    """In front of an RTSP server.
+
+    `answer` gives a request's status and headers, or None to pass it on, or b"" for silence.
+    `rewrite` changes what comes back.
+    """
+
+    def __init__(self, server, answer=lambda request: None, rewrite=lambda data: data):
+        self.behind, self.answer, self.rewrite = ("127.0.0.1", server.port), answer, rewrite
+        super().__init__(_GatewayHandler)
+
+    def url(self, name):
+        return f"rtsp://127.0.0.1:{self.port}/{name}"
+
+
+class _GatewayHandler(socketserver.BaseRequestHandler):
     def handle(self):
+        with suppress(OSError), socket.create_connection(self.server.behind) as behind:
+            while data := (ready := select.select([behind, self.request], [], [])[0][0]).recv(
+                2**16
+            ):
+                number = re.search(rb"CSeq: \d+", data)
+                if ready is behind:
+                    self.request.sendall(self.server.rewrite(data))
+                elif not number or (status := self.server.answer(data)) is None:
+                    behind.sendall(data)
+                elif status:
+                    self.request.sendall(b"RTSP/1.0 %s\r\n%s\r\n\r\n" % (status, number[0]))
+
+
+class Recorder(Gateway):
+    """A login in front of an RTSP server, which keeps the wrong tries.
+
+    Its `/silent` never answers, and its `/busy` has no room for another viewer.
+    """
+
+    def __init__(self, server, login):
+        self.login, self.wrong = login, []
+        super().__init__(server, self._check)
+
+    def _check(self, request):
+        if b"/silent" in request:
+            return b""
+        if b"/busy" in request:
+            return b"453 Not Enough Bandwidth"
+        if given := re.search(rb"Authorization: Basic (\S+)", request):
+            if (login := b64decode(given[1]).decode()) == self.login:
+                return None
+            self.wrong.append(login)
+        return b'401 Unauthorized\r\nWWW-Authenticate: Basic realm="nvr"'
+
+
+class WebCamera(_Server):
+    """Serves each path as (status, headers, its body's chunks), behind the login `u:MARKED`."""
+
+    def __init__(self, pages, certificate=None):
+        self.pages, self.tls = pages, None
+        if certificate:
+            self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            self.tls.load_cert_chain(certificate, certificate.with_suffix(".key"))
+        super().__init__(_WebHandler)
+
+    def url(self, name, password="MARKED"):
+        return f"http{'s' if self.tls else ''}://u:{password}@127.0.0.1:{self.port}/{name}"
+
+    def get_request(self):
+        plain, address = super().get_request()
+        return self.tls.wrap_socket(plain, server_side=True) if self.tls else plain, address
+
+
+class _WebHandler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        status, headers, body = self.server.pages.get(self.path[1:], (404, {}, list))
+        if self.headers["Authorization"] != f"Basic {b64encode(b'u:MARKED').decode()}":
+            status, headers, body = 401, {"WWW-Authenticate": 'Basic realm="camera"'}, list
+        self.send_response(status)
+        for header in headers.items():
+            self.send_header(*header)
+        self.end_headers()
         with suppress(OSError):
-            while request := self.request.recv(4096):
-                given = re.search(rb"Authorization: Basic (\S+)", request)
-                if b"/silent" in request:
-                    continue
-                if b"/busy" in request:
-                    self._answer(request, b"453 Not Enough Bandwidth")
-                    continue
-                if given and b64decode(given[1]).decode() == self.server.login:
-                    self._pass_on(request)
-                    return
-                if given:
-                    self.server.wrong.append(b64decode(given[1]).decode())
-                self._answer(request, b'401 Unauthorized\r\nWWW-Authenticate: Basic realm="nvr"')
+            for chunk in body():
+                self.wfile.write(chunk)
 
-    def _answer(self, request, status):
-        number = re.search(rb"CSeq: \d+", request)[0]
-        self.request.sendall(b"RTSP/1.0 %s\r\n%s\r\n\r\n" % (status, number))
-
-    def _pass_on(self, request):
-        with socket.create_connection(self.server.behind) as behind:
-            behind.sendall(request)
-            other = {behind: self.request, self.request: behind}
-            while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
-                other[ready].sendall(data)
+    def log_message(self, *_):
+        pass

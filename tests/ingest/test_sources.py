@@ -12,20 +12,15 @@ import psutil
 import pytest
 
 from monitor.health import Status
-from monitor.ingest import decoding, rtsp_source
+from monitor.ingest import decoding, network_source, streams
 from monitor.ingest.packets import Coding
 from monitor.ingest.rtsp_lockout import LockoutGuard
+from monitor.messages import Tls
 from prodisc.errors import InputError
 from prodisc.video.reading import read_frames
-from tests.ingest.cameras import watching
+from tests.ingest.cameras import assert_whole_and_steady, watching
 from tests.service import rig
 from tests.service.rig import MediaMtx, free_port, pattern_video, wait_for
-
-
-def assert_whole_and_steady(segments):
-    assert set(np.diff([segment.start for segment in segments])) == {0.5}
-    # The pattern is all strong colours; a frame decoded without its keyframe is mostly grey.
-    assert all(np.ptp(segment.picture, axis=2).mean() > 150 for segment in segments)
 
 
 def test_every_codec_and_rate_gives_whole_pictures_after_a_late_join(server, tmp_path):
@@ -91,24 +86,24 @@ def test_damaged_frames_are_counted_and_not_cut(server, pattern):
 def test_stamps_that_jump_and_wrap_leave_the_segments_steady(server, pattern):
     """Injected at the reader's interface, since MediaMTX smooths such stamps away."""
 
-    class Jumping(rtsp_source.RtspStream):
+    class Jumping(streams.OpenCvStream):
         def packets(self):
             shifts = (0, 3600, -5, -(2**32) / 90_000)
             for count, packet in enumerate(super().packets()):
                 yield replace(packet, stamp=packet.stamp + shifts[count // 7 % len(shifts)])
 
     server.publish("cam", pattern)
-    with watching(server.url("cam"), connect=Jumping) as camera:
+    with watching(server.url("cam"), connect=lambda url, *_: Jumping.open(url)) as camera:
         assert_whole_and_steady(camera.next_segments(6))
 
 
 def test_a_connection_that_gives_no_pictures_is_made_anew(server, pattern, monkeypatch):
     """Injected at the reader's interface: the first connection names another codec."""
-    monkeypatch.setattr(rtsp_source, "NO_PICTURE_SECONDS", 3)
+    monkeypatch.setattr(network_source, "NO_PICTURE_SECONDS", 3)
     wrong = [Coding("hevc")]
 
-    def connect(url):
-        stream = rtsp_source.RtspStream(url)
+    def connect(*arguments):
+        stream = streams.open_stream(*arguments)
         stream.coding = wrong.pop() if wrong else stream.coding
         return stream
 
@@ -119,8 +114,8 @@ def test_a_connection_that_gives_no_pictures_is_made_anew(server, pattern, monke
 
 
 def test_a_camera_says_why_it_is_offline_and_comes_back(tmp_path, pattern, monkeypatch):
-    monkeypatch.setattr(rtsp_source, "READ_TIMEOUT_SECONDS", 1)
-    monkeypatch.setattr(rtsp_source, "OPEN_TIMEOUT_SECONDS", 2)
+    monkeypatch.setattr(streams, "READ_TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(streams, "OPEN_TIMEOUT_SECONDS", 2)
     port = free_port()
     with watching(f"rtsp://127.0.0.1:{port}/cam") as camera:
         camera.wait_for_status(Status.UNREACHABLE)
@@ -147,9 +142,7 @@ def test_silent_cameras_do_not_hold_up_a_healthy_one(server, pattern):
 
 
 def test_tcp_is_used_when_udp_is_offered(tmp_path, pattern):
-    rtp = free_port() & ~1
-    udp = {"rtpAddress": f"127.0.0.1:{rtp}", "rtcpAddress": f"127.0.0.1:{rtp + 1}"}
-    with MediaMtx(tmp_path, rtspTransports=["udp", "tcp"], **udp) as server:
+    with MediaMtx(tmp_path, rtspTransports=["udp", "tcp"], **rig.free_udp_pair()) as server:
         server.publish("cam", pattern)
         with watching(server.url("cam")):
             assert server.wait_for_log(r"is reading from path 'cam', with (\w+)") == ["TCP"]
@@ -167,10 +160,10 @@ def test_removing_fifty_cameras_leaks_no_thread_or_descriptor(server, pattern):
 
 
 def test_slow_decoding_skips_ahead_and_counts_what_it_dropped(server, pattern, monkeypatch):
-    monkeypatch.setattr(rtsp_source, "MAX_DELAY_SECONDS", 0.5)
+    monkeypatch.setattr(network_source, "MAX_DELAY_SECONDS", 0.5)
     server.publish("cam", pattern)
-    rtsp_source.configure_opencv()
-    source = rtsp_source.RtspSource(server.url("cam"), LockoutGuard())
+    streams.configure_readers()
+    source = network_source.NetworkSource(server.url("cam"), Tls(), LockoutGuard())
     pictures = source.pictures()
     first = next(pictures)
     time.sleep(2)

@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 from base64 import b64encode
+from contextlib import ExitStack, suppress
 from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -48,6 +49,35 @@ def wait_for(condition, what="the condition", seconds=PATIENCE):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+def free_udp_pair():
+    """MediaMTX's settings for RTP on an even port, and RTCP on the next."""
+    while True:
+        port = free_port() & ~1
+        with ExitStack() as stack, suppress(OSError):
+            for each in (port, port + 1):
+                stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)).bind(("127.0.0.1", each))
+            return {"rtpAddress": f"127.0.0.1:{port}", "rtcpAddress": f"127.0.0.1:{port + 1}"}
+
+
+def certificate(path, name="IP:127.0.0.1"):
+    """A self-signed one, as cameras make. Its key is beside it, with the suffix `.key`."""
+    request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=camera"
+    files = ["-out", path, "-keyout", path.with_suffix(".key")]
+    command = [program("openssl"), *request.split(), "-addext", f"subjectAltName={name}", *files]
+    subprocess.run(command, check=True, capture_output=True)
+    return path
+
+
+def tls_settings(port, certificate):
+    """MediaMTX's settings for `rtsps://` on this port, beside plain RTSP."""
+    return {
+        "rtspEncryption": "optional",
+        "rtspsAddress": f"127.0.0.1:{port}",
+        "rtspServerCert": str(certificate),
+        "rtspServerKey": str(certificate.with_suffix(".key")),
+    }
 
 
 def program(name):
@@ -122,8 +152,10 @@ class MediaMtx(Process):
             ],
             "paths": {"all_others": None},
         }
+        config |= settings
+        self._transport = config["rtspTransports"][-1]
         path = folder / f"mediamtx-{self.port}.yml"
-        path.write_text(yaml.safe_dump(config | settings))
+        path.write_text(yaml.safe_dump(config))
         super().__init__([program("mediamtx"), path], path.with_suffix(".log"), cwd=folder)
         self.wait_for_log("listener opened|started with listener")
 
@@ -135,7 +167,8 @@ class MediaMtx(Process):
         on_air = f"is publishing to path '{name}'"
         before = self.log.count(on_air)
         source = f"-re -stream_loop {-1 if loop else 0} -i"
-        command = ffmpeg(source, video, options, "-f rtsp -rtsp_transport tcp", self.url(name))
+        output = f"-f rtsp -rtsp_transport {self._transport} {self.url(name)}"
+        command = ffmpeg(source, video, options, output)
         publisher = Process(command, self._folder / f"publisher-{name}.log")
         self._publishers.append(publisher)
         self.wait_for_log(on_air, before + 1)

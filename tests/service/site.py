@@ -9,10 +9,21 @@ from contextlib import closing, contextmanager
 from monitor.store import alerts_db
 from monitor.store.alerts_db import Alerts
 from monitor.store.database import Database
-from tests.service.rig import H264, MediaMtx, Receiver, wait_for
+from tests.service.rig import (
+    H264,
+    MediaMtx,
+    Receiver,
+    certificate,
+    free_port,
+    free_udp_pair,
+    tls_settings,
+    wait_for,
+)
 
 PASSWORD = "MARKED @#%41/"
 FAULT_SECONDS = (11, 25)
+UDP_CAMERAS = ("room2", "room3")
+TLS_CAMERAS = ("room4", "room5", "street")
 BLACK = f"-vf lutyuv=y=16:u=128:v=128 {H264} -preset ultrafast"
 
 
@@ -25,11 +36,21 @@ class Site:
         self._statuses, self._is_awake = [], threading.Event()  # While it is clear, requests hang.
         self._is_awake.set()
         self._seconds, self._publishers = defaultdict(list), {}
-        self._start_server(None)
+        self._ports = {kind: free_port() for kind in ("tcp", "tls", "udp")}
+        self._certificate = certificate(folder / "cameras.crt")
+        self._start_servers()
 
     def close(self):
-        self.server.kill()
+        self._kill_servers()
         self.receiver.__exit__()
+
+    def camera(self, name):
+        """Its keys in the camera file."""
+        keys = {"url": self._server_of(name).url(name), "username": "viewer", "password": PASSWORD}
+        if name in TLS_CAMERAS:
+            url = f"rtsps://127.0.0.1:{self._ports['tls']}/{name}"
+            return keys | {"url": url, "tls_ca": self._certificate}
+        return keys
 
     def suffer(self, fault):
         mends_itself = fault.endswith("watcher")
@@ -72,17 +93,19 @@ class Site:
 
     @contextmanager
     def stop_server(self):
-        self.server.process.send_signal(signal.SIGSTOP)
+        for server in self._servers.values():
+            server.process.send_signal(signal.SIGSTOP)
         yield self.videos
-        self.server.process.send_signal(signal.SIGCONT)
+        for server in self._servers.values():
+            server.process.send_signal(signal.SIGCONT)
         for name in self.videos:  # It may have timed its publishers out.
             self._publish(name)
 
     @contextmanager
     def kill_server(self):
-        self.server.kill()
+        self._kill_servers()
         yield self.videos
-        self._start_server(self.server.port)
+        self._start_servers()
 
     @contextmanager
     def stop_receiver(self):
@@ -139,9 +162,23 @@ class Site:
     def _publish(self, name, options="-c copy"):
         if name in self._publishers:
             self._publishers[name].kill()
-        self._publishers[name] = self.server.publish(name, self.videos[name], options)
+        self._publishers[name] = self._server_of(name).publish(name, self.videos[name], options)
 
-    def _start_server(self, port):
-        self.server = MediaMtx(self._folder, login=("viewer", PASSWORD), port=port)
+    def _server_of(self, name):
+        return self._servers["udp" if name in UDP_CAMERAS else "tcp"]
+
+    def _kill_servers(self):
+        for server in self._servers.values():
+            server.kill()
+
+    def _start_servers(self):
+        settings = {
+            "tcp": tls_settings(self._ports["tls"], self._certificate),
+            "udp": {"rtspTransports": ["udp"], **free_udp_pair()},
+        }
+        self._servers = {
+            kind: MediaMtx(self._folder, ("viewer", PASSWORD), self._ports[kind], **own)
+            for kind, own in settings.items()
+        }
         for name in self.videos:
             self._publish(name)

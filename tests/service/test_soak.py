@@ -1,4 +1,4 @@
-"""Eight cameras for an hour, while everything around the monitor breaks at random.
+"""Eight cameras, on TCP, TLS and UDP, for an hour, while everything around them breaks at random.
 
 PRODISC_SOAK_MINUTES sets another length. The figures are printed: run it with `-s`.
 """
@@ -17,7 +17,7 @@ import psutil
 import pytest
 
 from tests.service.rig import ROOT, Monitor, make_video, wait_for
-from tests.service.site import PASSWORD, Site
+from tests.service.site import Site
 
 CODEC = "-an -vf scale=640:360,fps=15 -c:v libx264 -preset veryfast -b:v 500k -g 30 -sc_threshold 0"
 CAMERA_FAULTS = ("stop_publisher", "kill_publisher", "corrupt_publisher", "cover_lens")
@@ -75,36 +75,37 @@ def footprint(monitor):
 def test_the_monitor_outlasts_random_faults(tmp_path, data):
     seconds = 60 * float(os.environ.get("PRODISC_SOAK_MINUTES", "60"))
     dice, done = random.Random(0), Counter()
-    with closing(Site(tmp_path, footage(tmp_path, data), dice)) as site:
-        login = {"username": "viewer", "password": PASSWORD}
-        with Monitor(
+    with (
+        closing(Site(tmp_path, footage(tmp_path, data), dice)) as site,
+        Monitor(
             tmp_path,
-            cameras={name: {"url": site.server.url(name), **login} for name in site.videos},
+            cameras={name: site.camera(name) for name in site.videos},
             notify=[{"webhook": site.receiver.url}],
             offline_after=15,
             max_alerts_per_hour=1000,
-        ) as monitor:
-            site.monitor, began = monitor, time.monotonic()
-            site.wait_until_all_are_up()
+        ) as monitor,
+    ):
+        site.monitor, began = monitor, time.monotonic()
+        site.wait_until_all_are_up()
 
-            def break_things(faults, until):
-                for fault in deck(faults, dice):
-                    if time.monotonic() - began >= until - SETTLE_SECONDS:
-                        break
-                    site.suffer(fault)
-                    done[fault] += 1
-                    time.sleep(dice.uniform(2, 15))
-                return footprint(monitor)
+        def break_things(faults, until):
+            for fault in deck(faults, dice):
+                if time.monotonic() - began >= until - SETTLE_SECONDS:
+                    break
+                site.suffer(fault)
+                done[fault] += 1
+                time.sleep(dice.uniform(2, 15))
+            return footprint(monitor)
 
-            others = CAMERA_FAULTS + SITE_FAULTS
-            before = break_things(others + WATCHER_FAULTS * 3, WARM_UP_SHARE * seconds)
-            watcher = monitor.watcher()
-            after = break_things(others + CAMERA_FAULTS, seconds)
-            assert monitor.watcher() == watcher
-            minutes = (time.monotonic() - began) / 60
-            wait_for(lambda: not monitor.metrics()["prodisc_outbox_pending", "webhook"])
-            shown, metrics = monitor.shown(), monitor.metrics()
-            assert monitor.stop() == 0
+        others = CAMERA_FAULTS + SITE_FAULTS
+        before = break_things(others + WATCHER_FAULTS * 3, WARM_UP_SHARE * seconds)
+        watcher = monitor.watcher()
+        after = break_things(others + CAMERA_FAULTS, seconds)
+        assert monitor.watcher() == watcher
+        minutes = (time.monotonic() - began) / 60
+        wait_for(lambda: not monitor.metrics()["prodisc_outbox_pending", "webhook"])
+        shown, metrics = monitor.shown(), monitor.metrics()
+        assert monitor.stop() == 0
 
     stored = site.stored_alerts()
     told = {(each["id"], each["state"]) for each in site.receiver.messages}
