@@ -7,8 +7,6 @@ _ENCODE_ADVICE = "write @ / ? # in a password as %40 %2F %3F %23"
 _SHORTEST_TOKEN = 8
 
 STREAM_SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https")
-# FFmpeg cuts a longer one short in silence, and so tries a wrong password until it is locked out.
-MAX_LOGIN_LENGTH = 127
 
 
 def split_address(url: str, schemes: tuple[str, ...]) -> SplitResult:
@@ -45,11 +43,6 @@ def stream_address(url: str, username: str | None, password: str | None) -> str:
     secret = _encoded("password", parts.password, password)
     if secret and not user:
         raise ValueError("has a password but no username")
-    if len(f"{user}:{secret}") > MAX_LOGIN_LENGTH:
-        raise ValueError(
-            f"has a login longer than the limit of {MAX_LOGIN_LENGTH} characters, where a symbol "
-            "counts as 3 and a letter outside ASCII as 6 or more; give the camera a shorter one"
-        )
     login = f"{user}:{secret}@" if user else ""
     return f"{parts.scheme}://{login}{parts.netloc.rpartition('@')[2]}{rest}"
 

@@ -83,6 +83,7 @@ class CameraWorker:
         self._tamper = TamperDetector(self._ignore)
         try:
             for picture in self.source.pictures():
+                self.source.flaw = ""
                 self._push(picture)
         except StreamError as error:
             self.source.flaw = error.detail

@@ -2,13 +2,14 @@
 
 import errno
 import os
+import re
 import socket
 import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Protocol
-from urllib.parse import urlsplit
+from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
 import av
 import certifi
@@ -22,6 +23,9 @@ from prodisc.video.reading import MAX_PIXELS
 
 OPEN_TIMEOUT_SECONDS = 8
 READ_TIMEOUT_SECONDS = 3  # A stall takes two of these to show.
+
+# FFmpeg cuts a longer RTSP login short, and so would try a wrong password until it is locked out.
+MAX_LOGIN_BYTES = 127
 
 _RAW_PACKETS = -1
 _CODECS = {"h264": "h264", "avc1": "h264", "hevc": "hevc", "mjpg": "mjpeg", "fmp4": "mpeg4"}
@@ -72,6 +76,7 @@ def open_stream(url: str, tls: Tls, may_fail: bool) -> Stream:
 
     Either way, a wrong login is tried at most twice, and only once if that was foreseen.
     """
+    url = _with_short_login(url)
     is_plain_rtsp = url.startswith("rtsp://")
     if may_fail or not is_plain_rtsp:
         stream = PyAvStream(url, tls)
@@ -79,6 +84,20 @@ def open_stream(url: str, tls: Tls, may_fail: bool) -> Stream:
             return stream
         stream.close()
     return OpenCvStream.open(url) or PyAvStream(url, tls)
+
+
+def _with_short_login(url: str) -> str:
+    """An RTSP address with no more of its login encoded than FFmpeg needs, if it is too long."""
+    login = urlsplit(url).netloc.rpartition("@")[0]
+    if len(login) <= MAX_LOGIN_BYTES or not url.startswith("rtsp"):
+        return url
+    # All but the controls, the space and # % / : ? [ ]
+    needless = r"(?:%(?![01].|2[035F]|3[AF]|5[BD]|7F)..)+"
+    short = re.sub(needless, lambda run: unquote(run[0], errors="replace"), login)
+    if len(short.encode()) > MAX_LOGIN_BYTES or unquote_to_bytes(short) != unquote_to_bytes(login):
+        detail = f"its username and password are over the limit of {MAX_LOGIN_BYTES} bytes together"
+        raise StreamError(Status.REFUSED, detail)
+    return url.replace(login, short, 1)
 
 
 class OpenCvStream:
@@ -235,7 +254,7 @@ def _explained(error: av.FFmpegError, is_late: bool, url: str, ca_file: str | No
 
 def _greet(url: str, ca_file: str | None) -> StreamError | None:
     """Why the camera gives no answer at all, or None if it gives one."""
-    parts = urlsplit(url)
+    parts = urlsplit(re.sub("//[^/?#]*@", "//", url, count=1))
     address = (parts.hostname, parts.port or _PORTS[parts.scheme])
     try:
         connection = socket.create_connection(address, READ_TIMEOUT_SECONDS)

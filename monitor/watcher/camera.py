@@ -111,7 +111,7 @@ class WatchedCamera:
             if self.status is Status.WATCHING:
                 self.tracker.interrupt("camera lost")
             self.status = status
-            if status in (Status.UNREADABLE, Status.UNTRUSTED) and (flaw := self._source.flaw):
+            if status.is_offline and (flaw := self._source.flaw):
                 self._send(messages.Refused(f"camera {self.name}: {flaw}", self.name))
             self._send(messages.Health(self.name, status))
         self._clips.send_due(now)

@@ -12,11 +12,12 @@ from hashlib import sha256
 import av
 import pytest
 
+from monitor.config.addresses import stream_address
 from monitor.health import Status
 from monitor.ingest import streams
 from monitor.ingest.packets import StreamError
 from monitor.messages import Tls
-from tests.ingest.cameras import Gateway, WebCamera, assert_whole_and_steady, watching
+from tests.ingest.cameras import Gateway, Recorder, WebCamera, assert_whole_and_steady, watching
 from tests.service import rig
 from tests.service.rig import MediaMtx, free_port, pattern_video
 
@@ -121,6 +122,16 @@ def test_a_digest_login_with_sha_256_works_and_a_wrong_one_is_tried_once(server,
         with watching(camera.url("cam").replace("//", "//u:wrong@")) as refused:
             refused.wait_for_status(Status.LOGIN_REFUSED)
         assert len(wrong) == 1
+
+
+def test_a_long_login_works_or_its_limit_is_named_and_it_is_not_tried(server, pattern):
+    fits, too_long = "пароль" * 5 + "!$&@+=:/ %41" * 3, "MARKED" * 21
+    server.publish("cam", pattern)
+    with Recorder(server, f"u:{fits}") as recorder:
+        assert_watched(stream_address(recorder.url("cam"), "u", fits))
+        error = failure(stream_address(recorder.url("cam"), "u", too_long))
+    assert (error.cause, recorder.wrong) == (Status.REFUSED, [])
+    assert "limit of 127 bytes" in error.detail
 
 
 def test_udp_is_used_when_tcp_is_refused_with_any_status(tmp_path, pattern):
