@@ -1,6 +1,7 @@
 """Features: what is cached, extracted and stored with an alert, before any calibration."""
 
 import hashlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -20,6 +21,7 @@ PICTURE_SIZE = 224
 PATCH_GRID = 14
 CLIP_WIDTH = 512
 LOOK_GRID = 6
+SECOND_LOOK_SHAPE = (2, 768)  # the embeddings of the whole picture and of the crop
 
 
 class MotionFigures(NamedTuple):
@@ -116,12 +118,22 @@ CAMERA_FEATURES = FeatureSpec(kind="camera", width=LOOK.stop)
 CLIP_FEATURES = FeatureSpec(kind="clip", width=CLIP_WIDTH)
 
 
+# A segment's second look, by the segment's index. None where none can be had.
+SecondLooks = Callable[[int], Floats | None]
+
+
+def stored_looks(looks: Mapping[int, Floats]) -> SecondLooks:
+    """Without the pictures, the nearest look that was taken stands in for a missing one."""
+    return lambda index: looks[min(looks, key=lambda at: abs(at - index))] if looks else None
+
+
 @dataclass(frozen=True)
 class Features:
     """One video's features in time order."""
 
     values: Floats  # (segments, width)
     spans: NDArray[np.float64]  # (segments, 2): start and end in seconds
+    second_looks: SecondLooks | None = None
 
     @classmethod
     def evenly(cls, values: Floats, seconds: float | None = None) -> "Features":

@@ -39,16 +39,18 @@ FORMAT_1: dict[str, Any] = {
             still=(-1, -2, 0, 0, 0), kept=(0.6, 0, 0.5, 0.92, 0.85), highest=(1.5, 1, 1.5, 1.2, 2),
             jolt_noise=0.02, walking_jolt=0.06, area_noise=0.003, person_area=0.03,
             falling_speed=0.2, crowd_movers=3, camera_moves=0.06, steady_spread=0.2,
-            pace_doubt_segments=2, pace_step=0.5),
+            pace_doubt_segments=2, pace_step=0.5, scatter_segments=2, clear_drop=0.5),
         calibration=dict(
             typical_logit=-1.5, pull=0.8, half_trust_segments=12, largest_step=1.5,
             match_logit=-0.5, match_rise=1.5, alarming=-1, brief_segments=20, logits_kept=0.3,
-            calm=-4, settling_segments=3, cue_scale=0.25),
+            calm=-4, settling_segments=3, cue_scale=0.25, phrase_weight=1,
+            event_half_trust_segments=12, pulls_lasting=True, pooled=True),
         suppressions=dict(
             limit=128, per_scene=6, closeness=(0.92, 0.96), margin=0.5, unexplained_segments=240,
             patience_segments=1200),
         hysteresis=dict(
             release_logits=1.5, hold_seconds=4, settled_seconds=20, look_back_seconds=60,
-            onset_seconds=5, new_event_logits=2)),
+            onset_seconds=5, new_event_logits=2),
+        second_look=None),
 }
 # fmt: on

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from safetensors.torch import save_file
 
 from prodisc.encoder import Encoder, Job, embed_texts
-from prodisc.encoder.backbone import WEIGHTS_VARIABLE, Weights
+from prodisc.encoder.backbone import VIT_B16, Weights
 from prodisc.encoder.layers import PIXEL_MEAN, PIXEL_STD
 from prodisc.encoder.tower import Tower
 from prodisc.errors import InputError
@@ -165,7 +165,7 @@ def test_other_weights_are_refused(tmp_path, monkeypatch):
     save_file({"visual.proj": torch.ones(768, 512)}, other)
     with pytest.raises(InputError, match="not OpenAI's CLIP"):
         Encoder("cpu", other)
-    monkeypatch.setenv(WEIGHTS_VARIABLE, str(tmp_path / "absent"))
+    monkeypatch.setenv(VIT_B16.variable, str(tmp_path / "absent"))
     with pytest.raises(InputError, match="absent: cannot read CLIP weights"):
         Encoder("cpu")
 

@@ -13,7 +13,7 @@ from monitor import messages
 from monitor.ingest.clip_writer import MISSED_EVENT_SECONDS, ClipWriter, jpeg
 from monitor.ingest.packets import unix_time
 from monitor.ingest.reconnect_loop import QueuedSegment
-from prodisc.detector.hysteresis import Hysteresis
+from prodisc.detector.hysteresis import NEW_EVENT, Hysteresis
 from prodisc.detector.model import Model
 from prodisc.detector.scoring import Scorer, SegmentScore
 from prodisc.features import SEGMENT_SECONDS, FeatureSpec, Floats
@@ -100,8 +100,8 @@ class AlertTracker:
         score = self.scorer.step(self._time, vector)
         # A view of the vector would keep its whole batch alive.
         scored = _ScoredSegment(self._time, queued.received, vector.copy(), score.score)
-        if score.ended:
-            self._end_confirmed(score.ended, queued.received)
+        if score.opened or not score.alert:
+            self._end_confirmed(next(iter(score.ended.values()), NEW_EVENT), queued.received)
         self._recent.append(scored)
         self._send(messages.Scored(self._camera, score.score, time.monotonic() - queued.received))
         for alert in self._open.values():
@@ -165,7 +165,7 @@ class AlertTracker:
                     unix_time(queued.received),
                     score.score,
                     self.scorer.threshold,
-                    score.description,
+                    next(iter(score.opened.values())),
                     queued.segment.motion.box,
                     jpeg(queued.frame),
                     self._timed(lead_in),

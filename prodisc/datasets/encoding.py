@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -24,10 +24,10 @@ from platformdirs import user_cache_path
 from prodisc.datasets.examples import CROPS, Example, read_example, record_path, write_example
 from prodisc.datasets.labels import Span, Video
 from prodisc.encoder import NUMERICS_VERSION, KVCache
-from prodisc.encoder.backbone import WEIGHTS_VARIABLE
+from prodisc.encoder.backbone import VIT_B16
 from prodisc.encoder.extractor import FeatureExtractor
 from prodisc.errors import InputError
-from prodisc.features import PICTURE_SIZE, FeatureSpec, Floats
+from prodisc.features import PICTURE_SIZE, FeatureSpec, Floats, Pixels
 from prodisc.settings import Polygon
 from prodisc.video.reading import frame_files, read_frames, upright
 from prodisc.video.segments import Segment, Segmenter
@@ -99,7 +99,7 @@ class FeatureCache:
 
 def _identity(weights: Path | None) -> tuple[str, int, int] | None:
     """Tells weights files apart without loading one. None stands for the published file."""
-    named = weights or os.environ.get(WEIGHTS_VARIABLE)
+    named = weights or os.environ.get(VIT_B16.variable)
     if not named:
         return None
     try:
@@ -150,18 +150,27 @@ def encode_videos(
                 yield Example.of(recording.video, values, spans, recording.seconds or None)
 
 
+def read_segments(video: Video, ignore: Sequence[Polygon]) -> Iterator[Segment]:
+    return Segmenter(ignore).cut_all(read_frames(video.path, video.seconds))
+
+
 def _cut(recording: _Recording, views: int, ignore: Sequence[Polygon]) -> Iterator[_Step]:
     segmenters = [Segmenter(ignore) for _ in range(views)]
     previous = 0.0
     for now, frame in read_frames(recording.video.path, recording.video.seconds):
         frames = [frame, *_ten_crops(frame)] if views > 1 else [frame]
         cuts = [each.push(now, view) for each, view in zip(segmenters, frames, strict=True)]
-        yield from ((recording, cut) for cut in zip(*cuts, strict=True))
+        for cut in zip(*cuts, strict=True):  # A batch must not keep its whole frames alive.
+            yield recording, [replace(each, second_look=_no_pictures) for each in cut]
         recording.seconds = now + (now - previous)  # It lasts as long as the one before.
         previous = now
     for cut in zip(*(each.cut_all(()) for each in segmenters), strict=True):
         yield recording, cut
     yield recording, ()
+
+
+def _no_pictures() -> Pixels:
+    raise AssertionError("a second look reads its segment again")
 
 
 def _ten_crops(frame: av.VideoFrame) -> list[av.VideoFrame]:

@@ -1,13 +1,16 @@
 """Reads `DATA`, and gives its features: from .npy files, the cache, or the encoder."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from prodisc.datasets.encoding import FeatureCache, encode_videos
+from prodisc.datasets.encoding import FeatureCache, encode_videos, read_segments
 from prodisc.datasets.examples import Example, check_fit, read_example, stored_spec
 from prodisc.datasets.labels import Video, normal_folders, read_sorted, read_table
 from prodisc.datasets.published import find_published
+from prodisc.datasets.second_looks import VideoLooks, shared_encoder
 from prodisc.encoder.extractor import FeatureExtractor
 from prodisc.errors import InputError
 from prodisc.features import CAMERA_FEATURES, FeatureSpec
@@ -65,6 +68,7 @@ def stream_examples(
     ignore: Sequence[Polygon] = (),
     device: str = "auto",
     weights: Path | None = None,
+    second_look_weights: Path | None = None,
 ) -> Iterator[Example]:
     """Each video's example, in order and one at a time. All the files are checked first."""
     if ignore and (crops or any(video.is_features for video in videos)):
@@ -101,6 +105,12 @@ def stream_examples(
             else:
                 example = read_example(video, entry, crops)
             _check_events(example)
+            if spec.kind == "camera" and not video.is_features:
+                segments = partial(read_segments, video, ignore)
+                looks = VideoLooks(
+                    entry, segments, partial(shared_encoder, device, second_look_weights)
+                )
+                example.views[0] = replace(example.views[0], second_looks=looks)
             yield example
 
 

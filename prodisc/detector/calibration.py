@@ -19,13 +19,17 @@ class CalibrationParams(Params):
     # one is not pulled up, or anyone who walked into an empty room would stand out.
     typical_logit: float
     pull: Fraction
-    half_trust_segments: PositiveFloat
+    half_trust_segments: PositiveFloat  # for watch phrases
+    event_half_trust_segments: PositiveFloat
+    pulls_lasting: bool  # if not, a fall or a fire never counts for less because it has lasted
+    phrase_weight: float  # of a built-in event's phrases, beside its motion cues
+    pooled: bool  # the highest event is given the evidence of them all
     largest_step: float
     match_logit: float  # a description matches when it rivals the normal ones
     match_rise: float  # and is this far over the baseline
     alarming: float
     brief_segments: int  # briefer matches slowly join the baseline: every bus may look like that
-    logits_kept: float = Field(gt=0, lt=1)  # the share of a fall in the logits that is held back
+    logits_kept: float = Field(ge=0, lt=1)  # the share of a fall in the logits that is held back
     calm: float
     settling_segments: NonNegativeInt
     cue_scale: float
@@ -37,6 +41,8 @@ class Calibrated:
     by_event: Floats  # a logit for each of the vocabulary's events
     descriptions: list[str]  # the closest phrase of each
     matches: bool  # some abnormal description matches
+    again: NDArray[np.bool_]  # the events whose motion has just happened afresh
+    terms: Floats  # (events, 1 + cues): what the phrase weight and the motion weights multiply
 
 
 def count_cues(events: int) -> int:
@@ -71,6 +77,13 @@ class Calibration:
         self._falls = np.array([event.drop > 0 for event in events])
         self._weights = np.array([[getattr(k, cue) for cue in MotionCues._fields] for k in events])
 
+        params, is_built_in = self._params, np.arange(len(events)) < vocabulary.built_in
+        self._phrase_weights = np.where(is_built_in, params.phrase_weight, 1)
+        self._pulls = params.pull * (params.pulls_lasting | ~(is_built_in & self._lasting))
+        self._half_trust = np.where(
+            is_built_in, params.event_half_trust_segments, params.half_trust_segments
+        )
+
         def refit(values: Floats, fill: float = 0) -> Floats:
             new = np.full(len(events) - vocabulary.built_in, fill, np.float32)
             return np.append(values[: vocabulary.built_in], new)
@@ -97,7 +110,7 @@ class Calibration:
 
     def step(self, vector: Floats) -> Calibrated:
         params = self._params
-        logits, descriptions = self.vocabulary.match(vector)
+        logits, descriptions, crowd = self.vocabulary.match(vector)
         view = self.baseline.find(vector[LOOK], len(logits))
         # An event that is under way when a view is first seen must not become its baseline.
         view.logits = np.where(view.seen > 0, view.logits, np.minimum(logits, params.match_logit))
@@ -106,19 +119,22 @@ class Calibration:
 
         settling = self._light_is_settling(vector[LOOK])
         figures = MotionFigures() if settling else MotionFigures(*vector[MOTION].tolist())
-        motion = self._motion_cues.step(figures, view, bool(matches[self._falls].any()))
-        calibrated = logits - self._correction(view) + self._biases + self._weights @ motion
+        motion = self._motion_cues.step(figures, view, bool(matches[self._falls].any()), crowd)
+        corrected = logits - self._correction(view)
+        calibrated = self._phrase_weights * corrected + self._biases + self._weights @ motion
         if settling:
             calibrated = np.minimum(calibrated, np.maximum(self._calibrated, params.calm))
-        faded = calibrated + params.logits_kept * (self._calibrated - calibrated)
-        self._calibrated = np.maximum(calibrated, faded)
+        fall = np.maximum(self._calibrated - calibrated, 0)
+        self._calibrated = calibrated + params.logits_kept * fall
 
         # A shop that looks like a robbery while nothing moves is only a shop.
         possible = self._lasting | (vector[MOTION].any() or settling)
         self._update_baseline(view, rise, matches & possible & (self._calibrated > params.alarming))
         by_event = self._calibrated.astype(np.float32)
         inputs = self._head_inputs(vector, by_event, logits, motion)
-        return Calibrated(inputs, by_event, descriptions, bool(matches.any()))
+        again = self._falls & self._motion_cues.is_dropping
+        terms = np.column_stack([corrected, np.tile(motion, (len(logits), 1))])
+        return Calibrated(inputs, by_event, descriptions, bool(matches.any()), again, terms)
 
     def _light_is_settling(self, look: Floats) -> bool:
         """True just after the light jumps, but for half the time at most: a fire flickers too."""
@@ -150,6 +166,6 @@ class Calibration:
         return np.concatenate([vector[ROI], cues], dtype=np.float32)
 
     def _correction(self, view: ViewBaseline) -> Floats:
-        trust = view.seen / (view.seen + self._params.half_trust_segments)
+        trust = view.seen / (view.seen + self._half_trust)
         excess = np.maximum(view.logits - self._params.typical_logit, 0)
-        return np.asarray(self._params.pull * trust * excess, np.float32)
+        return np.asarray(self._pulls * trust * excess, np.float32)

@@ -83,10 +83,10 @@ class Head(nn.Module):
         logits = self.output(self.classifier(evidence)).squeeze(-1)
         if self.shape.cues:
             logits = logits + cues[..., 0]
-        return _causal_mean(logits, self.shape.window, self.shape.fade), enhanced
+        return causal_mean(logits, self.shape.window, self.shape.fade), enhanced
 
 
-def _causal_mean(logits: Tensor, window: int, fade: float) -> Tensor:
+def causal_mean(logits: Tensor, window: int, fade: float) -> Tensor:
     """(B, T) -> (B, T). The first value stands in for the time before it."""
     padded = functional.pad(logits.unsqueeze(1), (window - 1, 0), mode="replicate")
     weights = fade ** torch.arange(window - 1, -1, -1, dtype=logits.dtype)

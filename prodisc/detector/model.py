@@ -19,18 +19,21 @@ from prodisc.detector.head import Head, HeadShape
 from prodisc.detector.hysteresis import HysteresisParams
 from prodisc.detector.motion_cues import MotionCueParams
 from prodisc.detector.prompts import Descriptions, PromptParams, Prompts
+from prodisc.detector.second_look import SecondLookParams
 from prodisc.detector.suppressions import SuppressionParams
 from prodisc.errors import InputError
-from prodisc.features import CLIP_WIDTH, FeatureSpec
+from prodisc.features import CLIP_WIDTH, SECOND_LOOK_SHAPE, FeatureSpec
 from prodisc.files import replacing
 from prodisc.params import FORMAT_1, Params
 from prodisc.settings import Threshold
+from prodisc.video.crops import CROP_VERSION
 
 FORMAT_VERSION = 2
 STARTER_PATH = Path(__file__).parents[1] / "starter.safetensors"
 # One key, because safetensors writes several in no fixed order and a seed must give one file.
 _METADATA_KEY = "prodisc"
-_PROMPTS_TENSOR = "prompts"
+_PROMPTS_TENSOR, _SECOND_LOOK_TENSOR = "prompts", "second_look_prompts"
+_NEWER_EVENT_FIELDS = {"second_look_bias", "head_share"}  # than format 1
 
 
 class ScoringParams(Params):
@@ -42,6 +45,7 @@ class ScoringParams(Params):
     calibration: CalibrationParams
     suppressions: SuppressionParams
     hysteresis: HysteresisParams
+    second_look: SecondLookParams | None
 
 
 _FORMAT_1_PARAMS = ScoringParams(**FORMAT_1["scoring"])
@@ -112,7 +116,11 @@ class Model:
                 embeddings = tensors.pop(_PROMPTS_TENSOR).float().view(shape)
                 if not embeddings.any(dim=1).all():  # Format 1 has no checksum to show this.
                     raise InputError(f"{path}: the model is damaged: a part of it is blank")
-                prompts = Prompts(metadata.descriptions, embeddings.numpy())
+                second = None
+                if metadata.scoring.second_look:
+                    shape = (shape[0], SECOND_LOOK_SHAPE[1])
+                    second = tensors.pop(_SECOND_LOOK_TENSOR).float().view(shape).numpy()
+                prompts = Prompts(metadata.descriptions, embeddings.numpy(), second)
             weights = {name: each.to(torch.float32, copy=True) for name, each in tensors.items()}
             head.load_state_dict(weights, assign=True)
         except (KeyError, RuntimeError):
@@ -124,9 +132,13 @@ class Model:
         tensors = {name: value.contiguous() for name, value in self.head.state_dict().items()}
         if self.prompts:
             tensors[_PROMPTS_TENSOR] = torch.from_numpy(self.prompts.embeddings).half()
+            if self.params.second_look:
+                tensors[_SECOND_LOOK_TENSOR] = torch.tensor(self.prompts.second_look).half()
         # An unchanged format 1 model keeps its bytes, and so the fingerprint in stored baselines.
         implied = self.params == _FORMAT_1_PARAMS and self.spec.implied == {"video", "encoder"}
-        is_format_1 = self.format_version == 1 and implied
+        events = self.prompts.descriptions.events if self.prompts else ()
+        is_newer = any(_NEWER_EVENT_FIELDS & event.model_fields_set for event in events)
+        is_format_1 = self.format_version == 1 and implied and not is_newer
         metadata = _Metadata(
             format_version=1 if is_format_1 else FORMAT_VERSION,
             rows=self.spec,
@@ -136,8 +148,9 @@ class Model:
             training=self.training,
             scoring=self.params,
         )
-        left_out: Any = {"scoring": True, "spec": self.spec.implied} if is_format_1 else None
-        text = metadata.model_dump_json(by_alias=True, exclude=left_out)
+        newer = {"crowd": True, "events": {"__all__": _NEWER_EVENT_FIELDS}}
+        left_out: Any = {"scoring": True, "spec": self.spec.implied, "descriptions": newer}
+        text = metadata.model_dump_json(by_alias=True, exclude=left_out if is_format_1 else None)
         data = safetensors.torch.save(tensors, {_METADATA_KEY: text})
         return data if is_format_1 else seal_tensors(data)
 
@@ -155,6 +168,7 @@ def _read_metadata(path: Path, header: dict[str, str]) -> _Metadata:
     is_whole = metadata.model_dump(exclude_unset=True) == metadata.model_dump()
     if metadata.format_version > 1 and not is_whole:
         raise InputError(f"{path}: the model is damaged: some of its numbers are missing")
-    if not metadata.spec.is_supported:
+    second_look = metadata.scoring.second_look
+    if not metadata.spec.is_supported or (second_look and second_look.crop_version != CROP_VERSION):
         raise InputError(f"{path}: needs features that this version cannot make: {metadata.spec}")
     return metadata

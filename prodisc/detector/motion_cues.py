@@ -1,10 +1,11 @@
 """Motion figures to motion cues: how unusual the last few seconds' motion is for this view."""
 
 import math
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import PositiveFloat
+from pydantic import PositiveFloat, PositiveInt
 
 from prodisc.detector.baseline import ViewBaseline
 from prodisc.features import MotionFigures
@@ -35,26 +36,33 @@ class MotionCueParams(Params):
     steady_spread: PositiveFloat
     pace_doubt_segments: PositiveFloat
     pace_step: float  # bounded, so that a panic does not become the baseline while it lasts
+    scatter_segments: PositiveInt  # it must last: any swerve or jump in the video makes one
+    clear_drop: float  # a drop this fast is a fall of its own
 
 
 class MotionCueTracker:
     def __init__(self, params: MotionCueParams, memory_segments: int) -> None:
         self._params, self._memory_segments = params, memory_segments
         self._cues = self._still = np.array(params.still)
-        self._last_scatter = 0.0
+        self._scatters = deque([0.0] * params.scatter_segments, params.scatter_segments)
+        self.is_dropping = False
 
     def interrupt(self) -> None:
         """Only the drop outlasts a gap in the pictures: whoever fell may still be down."""
         self._cues = np.array(self._params.still._replace(drop=MotionCues(*self._cues).drop))
 
-    def step(self, figures: MotionFigures, view: ViewBaseline, someone_is_down: bool) -> MotionCues:
+    def step(
+        self, figures: MotionFigures, view: ViewBaseline, someone_is_down: bool, crowd: float | None
+    ) -> MotionCues:
         """The drop is remembered for as long as whoever fell stays down."""
         kept = self._params.kept._replace(drop=1) if someone_is_down else self._params.kept
         faded = self._still + (self._cues - self._still) * kept
         now = self._cues_now(figures, view)
-        # A scatter must last two segments: any swerve or jump in the video makes one.
-        scatter, self._last_scatter = min(now.scatter, self._last_scatter), now.scatter
-        self._cues = np.clip(now._replace(scatter=scatter), faded, self._params.highest)
+        if crowd is not None:  # Runners merge into one mover, and cars are several.
+            now = now._replace(scatter=now.surge * crowd)
+        self._scatters.append(now.scatter)
+        self.is_dropping = now.drop >= self._params.clear_drop
+        self._cues = np.clip(now._replace(scatter=min(self._scatters)), faded, self._params.highest)
         return MotionCues(*self._cues)
 
     def _cues_now(self, figures: MotionFigures, view: ViewBaseline) -> MotionCues:

@@ -3,8 +3,9 @@
 import copy
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -12,62 +13,119 @@ import torch
 
 from prodisc.detector.baseline import Baseline, Basis, load_baseline, save_baseline
 from prodisc.detector.calibration import Calibrated, Calibration
-from prodisc.detector.hysteresis import Hysteresis, Takeover, logit, sigmoid
+from prodisc.detector.head import causal_mean
+from prodisc.detector.hysteresis import BECAME_NORMAL, EventAlerts, logit, sigmoid
 from prodisc.detector.model import Model
 from prodisc.detector.prompts import Vocabulary
+from prodisc.detector.second_look import Confirmation, SecondLookSchedule
 from prodisc.detector.suppressions import Suppressions
 from prodisc.errors import InputError
-from prodisc.features import Features, Floats
+from prodisc.features import Features, Floats, SecondLooks
 from prodisc.settings import CameraSettings
 from prodisc.threads import one_thread
 
-# Why an alert ended.
-CALM, NEW_EVENT, BECAME_NORMAL = "calm", "new event", "became normal"
+ANOMALY = "anomaly"  # the one event of a model that has no prompts
 
 
 @dataclass(frozen=True)
 class SegmentScore:
-    """One segment's score. With both `ended` and `opened`, a new event took over."""
+    """One segment's scores, by built-in event or phrase. An event in both `ended` and `opened`
+    has happened again."""
 
-    score: float
-    alert: bool  # an alert is open after this segment
-    opened: bool
-    ended: str | None  # why the alert that was open has ended
-    description: str  # the best-matching abnormal phrase; empty for a model without prompts
+    events: dict[str, float]
+    open: list[str]  # those with an alert after this segment
+    opened: dict[str, str]  # with the closest phrase of each; empty for a model without prompts
+    ended: dict[str, str]  # with the reason
+    second_look: Confirmation  # of the built-in events
+
+    @property
+    def score(self) -> float:
+        return max(self.events.values())
+
+    @property
+    def alert(self) -> bool:
+        return bool(self.open)
 
 
-class _Window:
-    """Calibration and the head's sliding window: features in, logits out."""
+class _Stages:
+    """Calibration, the head's sliding window and the second look: features in, logits out."""
+
+    segment: Calibrated
+    logits: Floats  # of the latest segment; the first stage's, until it is finished
 
     def __init__(self, model: Model, calibration: Calibration | None) -> None:
         self.calibration = calibration
-        self._head, self._threshold = model.head, logit(model.threshold)
-        self._inputs: deque[Floats] = deque(maxlen=model.head.shape.window)
+        self._model, self._threshold = model, logit(model.threshold)
+        events = model.prompts.descriptions.events if model.prompts else ()
+        self.built_in = [event.key for event in events] or [ANOMALY]
+        self._head_shares = np.array([event.head_share for event in events])
+        self._forget_recent()
 
-    def step(self, vector: Floats) -> tuple[float, Calibrated]:
-        """The segment's logit, and its event logits with the head's correction."""
-        segment = self.calibration.step(vector) if self.calibration else None
-        self._inputs.append(segment.inputs if segment else vector)
-        with torch.inference_mode():
-            inputs = torch.from_numpy(np.stack(self._inputs, dtype=np.float32))
-            value = float(self._head(inputs[None])[0][0, -1])
-        if not (segment and self.calibration):
-            return value, Calibrated(vector, np.array([value], np.float32), [""], matches=True)
+    @property
+    def names(self) -> list[str]:
+        watched = (
+            self.calibration.vocabulary.events[len(self.built_in) :] if self.calibration else ()
+        )
+        return [*self.built_in, *(event.name for event in watched)]
+
+    def begin(self, vector: Floats) -> None:
+        if self.calibration:
+            self.segment = self.calibration.step(vector)
+        else:
+            nothing = np.zeros(1, np.float32)
+            self.segment = Calibrated(vector, nothing, [""], True, nothing > 0, nothing)
+        known, watched = np.split(self.segment.by_event, [len(self.built_in)])
+        self._window.append((self.segment.inputs, known))
         # The head never saw the watch phrases. They reach any model's threshold at the same point.
-        known, watched = np.split(segment.by_event, [self.calibration.vocabulary.built_in])
-        watched = watched + self._threshold
-        by_event = np.append(known + (value - segment.inputs[self._head.shape.width]), watched)
-        corrected = Calibrated(segment.inputs, by_event, segment.descriptions, segment.matches)
-        return float(watched.max(initial=value)), corrected
+        self.logits = np.append(self._corrected(), watched + self._threshold).astype(np.float32)
+
+    def needs_look(self, threshold: float) -> bool:
+        first = self.logits[: len(self.built_in)]
+        self._is_due = bool(self._schedule and self._schedule.is_due(first, logit(threshold)))
+        return self._is_due
+
+    def finish(self, look: Floats | None) -> tuple[Confirmation, list[str]]:
+        """Also gives each event's closest phrase."""
+        if not (self._schedule and self.calibration):
+            return Confirmation.NOT_NEEDED, self.segment.descriptions
+        first, vocabulary = self.logits[: len(self.built_in)], self.calibration.vocabulary
+        if self._is_due:
+            match = None
+            if look is not None and np.isfinite(look).all():
+                match = vocabulary.match_second_look(look)
+            self._schedule.record(first, match)
+        first[:], confirmation, closest = self._schedule.combine(first)
+        return confirmation, [*(closest or ()), *self.segment.descriptions[len(closest or ()) :]]
 
     def interrupt(self) -> None:
-        self._inputs.clear()
+        self._forget_recent()
         if self.calibration:
             self.calibration.interrupt()
 
+    def _forget_recent(self) -> None:
+        model, params = self._model, self._model.params.second_look
+        self._window: deque[tuple[Floats, Floats]] = deque(maxlen=model.head.shape.window)
+        self._schedule, self._is_due = None, False
+        if params and model.prompts:
+            self._schedule = SecondLookSchedule(params, model.prompts, self._threshold)
+
+    def _corrected(self) -> Floats:
+        """The built-in events' logits over the window, with the head's correction."""
+        head = self._model.head
+        inputs, events = (
+            np.stack(each, dtype=np.float32) for each in zip(*self._window, strict=True)
+        )
+        with torch.inference_mode():
+            value = float(head(torch.from_numpy(inputs)[None])[0][0, -1])
+            if not self.calibration or self._model.params.calibration.pooled:
+                return np.asarray(events[-1] - events[-1].max() + value)
+            series = torch.from_numpy(np.column_stack([inputs[:, head.shape.width], events]).T)
+            prior, *means = causal_mean(series, head.shape.window, head.shape.fade)[:, -1].tolist()
+        return np.asarray(means + self._head_shares * (value - prior))
+
 
 class Scorer:
-    """One camera's calibration, sliding window and alert."""
+    """One camera's baseline, sliding window, second looks and alerts."""
 
     def __init__(
         self,
@@ -79,67 +137,89 @@ class Scorer:
         """`baseline` comes from `saved_baseline()`, and is ignored if another model made it."""
         self._model, self._weights = model, weights
         self._settings = settings = settings or CameraSettings()
-        self._window = _Window(model, new_calibration(model, settings, weights))
+        self._stages = _Stages(model, new_calibration(model, settings, weights))
         self._suppressions = Suppressions(model.head.shape.width, model.params.suppressions)
-        threshold = settings.threshold or model.threshold
-        self._hysteresis = Hysteresis(threshold, model.params.hysteresis)
-        self._forget_alert()
+        self._alerts = EventAlerts(model.params.hysteresis, self._stages.built_in)
+        self._unexplained: list[tuple[Floats, float]] = []
+        self._time = self._discount = 0.0
         fits = not baseline or load_baseline(baseline, *self._saved_parts)
-        if not fits and (calibration := self._window.calibration):
+        if not fits and (calibration := self._stages.calibration):
             calibration.use(calibration.vocabulary)  # They may have had other watch phrases.
 
     @property
     def threshold(self) -> float:
-        return self._hysteresis.threshold
+        return self._settings.threshold or self._model.threshold
 
     def apply(self, settings: CameraSettings) -> None:
         """Change the settings. Other masks or `normal` phrases start its baseline afresh."""
         fresh = new_calibration(self._model, settings, self._weights)
         if _baseline_settings(settings) != _baseline_settings(self._settings):
-            self._window = _Window(self._model, fresh)
-        if settings.watch != self._settings.watch and fresh and self._window.calibration:
-            self._window.calibration.use(fresh.vocabulary)
-            self._takeover.forget_events_after(fresh.vocabulary.built_in, len(settings.watch))
+            self._stages = _Stages(self._model, fresh)
+        if settings.watch != self._settings.watch and fresh and self._stages.calibration:
+            self._stages.calibration.use(fresh.vocabulary)
         self._settings = settings
-        self._hysteresis.threshold = settings.threshold or self._model.threshold
 
-    def step(self, time: float, vector: Floats) -> SegmentScore:
+    def step(
+        self, time: float, vector: Floats, look: Callable[[], Floats | None] = lambda: None
+    ) -> SegmentScore:
         """Score the segment that ends at `time`, in seconds on a clock that never runs back."""
+        return self.finish(look() if self.begin(time, vector) else None)
+
+    def begin(self, time: float, vector: Floats) -> bool:
+        """The first half of `step`, for a caller that cannot wait. True if a second look is due.
+
+        Call `finish` next, before `begin` or `apply`.
+        """
         if not np.isfinite(vector).all():
             raise InputError(f"the features at {time:.1f} s are not all finite numbers")
-        value, segment = self._window.step(vector)
-        if math.isnan(value):
+        self._stages.begin(vector)
+        if np.isnan(self._stages.logits).any():
             raise InputError(f"the score at {time:.1f} s is not a number")
-        discount = self._suppressions.discount(self._embedding(segment))
-        score, event = sigmoid(value - discount), int(segment.by_event.argmax())
-        was_open = self._hysteresis.is_open
-        ended = CALM if not self._hysteresis.step(time, score) and was_open else None
-        if was_open and not ended:
-            newcomer = self._takeover.step(time, segment.by_event - discount, self.threshold)
-            if newcomer is not None:
-                ended, event = NEW_EVENT, newcomer
-            elif self._became_normal(value, segment):
-                ended, self._hysteresis.is_open = BECAME_NORMAL, False
-        if ended:
-            self._forget_alert()
-        is_open = self._hysteresis.is_open
-        opened = is_open and (not was_open or ended is not None)
-        return SegmentScore(score, is_open, opened, ended, segment.descriptions[event])
+        self._time = time
+        self._discount = self._suppressions.discount(self._embedding(self._stages))
+        self._stages.logits -= self._discount
+        return self._stages.needs_look(self.threshold)
+
+    def finish(self, look: Floats | None = None) -> SegmentScore:
+        """`look` embeds the segment's second-look pictures. Without one that is due, the first
+        score must clear a stricter threshold."""
+        stages, names = self._stages, self._stages.names
+        confirmation, descriptions = stages.finish(look)
+        logits = dict(zip(names, stages.logits.tolist(), strict=True))
+        again = list(compress(names, stages.segment.again))
+        thresholds = dict.fromkeys(names, self.threshold)
+        opened, ended = self._alerts.step(self._time, logits, thresholds, again)
+        if not opened:
+            ended |= dict.fromkeys(self._became_normal(), BECAME_NORMAL)
+        return SegmentScore(
+            {name: sigmoid(value) for name, value in logits.items()},
+            self._alerts.open,
+            {name: descriptions[names.index(name)] for name in opened},
+            ended,
+            confirmation,
+        )
+
+    def close(self, event: str) -> None:
+        """End one event's alert, and leave the others."""
+        self._alerts.close(event)
 
     def interrupt(self) -> None:
-        """Close any alert and forget the last few seconds, as when the camera went away."""
-        self._hysteresis.is_open = False
-        self._forget_alert()
-        self._window.interrupt()
+        """Close every alert and forget the last few seconds, as when the camera went away."""
+        self._alerts.close()
+        self._unexplained.clear()
+        self._stages.interrupt()
 
-    def dismiss(self, features: Floats, alert: str = "") -> None:
+    def dismiss(self, features: Floats, alert: str = "", looks: SecondLooks | None = None) -> None:
         """These features, (segments, width), raised a false alarm: learn that they are normal."""
-        calibration = copy.deepcopy(self._window.calibration)
+        calibration = copy.deepcopy(self._stages.calibration)
         if calibration:
             calibration.forget_recent()
-        replay = _Window(self._model, calibration)
-        scored = [replay.step(vector) for vector in features]
-        self._suppress([(self._embedding(each), value) for value, each in scored], math.inf, alert)
+        replay, scored = _Stages(self._model, calibration), []
+        for index, vector in enumerate(features):
+            replay.begin(vector)
+            replay.finish(looks(index) if replay.needs_look(self.threshold) and looks else None)
+            scored.append((self._embedding(replay), float(replay.logits.max())))
+        self._suppress(scored, math.inf, alert)
 
     def retract(self, alert: str) -> None:
         """That alert was no false alarm after all: forget what it taught."""
@@ -153,24 +233,31 @@ class Scorer:
     def _saved_parts(self) -> tuple[Basis, Baseline, Suppressions]:
         watch = self._settings.model_dump_json(include={"watch"})
         basis = Basis(self._model.fingerprint, _baseline_settings(self._settings), watch)
-        calibration = self._window.calibration
+        calibration = self._stages.calibration
         baseline = calibration.baseline if calibration else Baseline(self._model.params.baseline)
         return basis, baseline, self._suppressions
 
-    def _embedding(self, segment: Calibrated) -> Floats:
-        return segment.inputs[: self._model.head.shape.width]
+    def _embedding(self, stages: _Stages) -> Floats:
+        return stages.segment.inputs[: self._model.head.shape.width]
 
-    def _became_normal(self, value: float, segment: Calibrated) -> bool:
+    def _became_normal(self) -> list[str]:
         """Suppress a change, while it stays, once nothing abnormal has long described it."""
-        if segment.matches:
+        stages, params, model = self._stages, self._model.params.suppressions, self._model
+        open_now = self._alerts.open
+        events = model.prompts.descriptions.events if model.prompts else ()
+        is_lasting = any(event.lasting and event.key in open_now for event in events)
+        is_protected = is_lasting and not model.params.calibration.pulls_lasting
+        if not open_now or stages.segment.matches or is_protected:
             self._unexplained.clear()
-            return False
-        self._unexplained.append((self._embedding(segment), value))
-        params = self._model.params.suppressions
+            return []
+        highest = float(stages.logits.max()) + self._discount
+        self._unexplained.append((self._embedding(stages), highest))
         if len(self._unexplained) < params.unexplained_segments:
-            return False
+            return []
         self._suppress(self._unexplained[len(self._unexplained) // 2 :], params.patience_segments)
-        return True
+        self._alerts.close()
+        self._unexplained.clear()
+        return open_now
 
     def _suppress(
         self, scored: Sequence[tuple[Floats, float]], patience: float, alert: str = ""
@@ -180,10 +267,6 @@ class Scorer:
             release = logit(self.threshold) - self._model.params.hysteresis.release_logits
             calm = release - self._model.params.suppressions.margin
             self._suppressions.add(embeddings, values - calm, patience, alert)
-
-    def _forget_alert(self) -> None:
-        self._takeover = Takeover(self._model.params.hysteresis)
-        self._unexplained: list[tuple[Floats, float]] = []
 
 
 def _baseline_settings(settings: CameraSettings) -> str:
@@ -211,13 +294,23 @@ def head_inputs(model: Model | None, features: Features) -> Floats:
     return np.stack([calibration.step(vector).inputs for vector in features.values])
 
 
+def stream_scores(
+    model: Model,
+    features: Features,
+    settings: CameraSettings | None = None,
+    weights: Path | None = None,
+) -> Iterator[SegmentScore]:
+    """The scores of one video that starts afresh. A second look is taken only when reached."""
+    scorer, looks = Scorer(model, settings, weights=weights), features.second_looks
+    for index, (time, vector) in enumerate(zip(features.spans[:, 1], features.values, strict=True)):
+        yield scorer.finish(looks(index) if scorer.begin(time, vector) and looks else None)
+
+
 def score_features(
     model: Model,
     features: Features,
     settings: CameraSettings | None = None,
     weights: Path | None = None,
 ) -> Sequence[SegmentScore]:
-    """The scores of one video that starts afresh."""
-    scorer = Scorer(model, settings, weights=weights)
     with one_thread():
-        return list(map(scorer.step, features.spans[:, 1], features.values))
+        return list(stream_scores(model, features, settings, weights))

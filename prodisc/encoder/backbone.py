@@ -1,4 +1,4 @@
-"""OpenAI's CLIP ViT-B/16: its sizes, its checked weights, and the precision to run it at."""
+"""OpenAI's CLIP models: their checked weights, the precision to run at, and ViT-B/16's sizes."""
 
 import math
 import os
@@ -26,26 +26,45 @@ SLOTS = SUMMARIES + PATCHES
 # oneDNN compiles and keeps a kernel for each number of tokens, so they come in multiples of this.
 TOKEN_STEP = 8
 
-WEIGHTS_VARIABLE = "PRODISC_CLIP_WEIGHTS"
-REPOSITORY = "timm/vit_base_patch16_clip_224.openai"
 FILE_NAME = "open_clip_model.safetensors"
-ADVICE = (
-    f"Fetch {FILE_NAME} from https://huggingface.co/{REPOSITORY} "
-    f"and set {WEIGHTS_VARIABLE} to its path."
-)
-# Other ViT-B/16 checkpoints have the same names and shapes, so only values tell them apart.
-KNOWN_NORMS = {"visual.proj": 8.01826, "text_projection": 6.59093}
 NORM_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class Backbone:
+    name: str
+    repository: str  # on Hugging Face
+    variable: str  # names a local copy
+    # Other checkpoints have the same names and shapes, so only values tell them apart.
+    norms: tuple[float, float]  # of the visual and the text projection
+
+    @property
+    def advice(self) -> str:
+        source = f"https://huggingface.co/{self.repository}"
+        return f"Fetch {FILE_NAME} from {source} and set {self.variable} to its path."
+
+
+VIT_B16 = Backbone(
+    "ViT-B/16", "timm/vit_base_patch16_clip_224.openai", "PRODISC_CLIP_WEIGHTS", (8.01826, 6.59093)
+)
+VIT_L14 = Backbone(
+    "ViT-L/14",
+    "timm/vit_large_patch14_clip_224.openai",
+    "PRODISC_SECOND_LOOK_WEIGHTS",
+    (12.94318, 11.26522),
+)
 
 
 class Weights:
     """A checked weights file, read one tensor at a time so that it is never in memory whole."""
 
-    def __init__(self, path: Path | None = None) -> None:
-        self.path = Path(path or os.environ.get(WEIGHTS_VARIABLE) or _from_hub())
-        for name, norm in KNOWN_NORMS.items():
+    def __init__(self, path: Path | None = None, backbone: Backbone = VIT_B16) -> None:
+        self.backbone = backbone
+        self.path = Path(path or os.environ.get(backbone.variable) or _from_hub(backbone))
+        for name, norm in zip(("visual.proj", "text_projection"), backbone.norms, strict=True):
             if not math.isclose(self[name].double().norm(), norm, rel_tol=NORM_TOLERANCE):
-                raise InputError(f"{self.path}: not OpenAI's CLIP ViT-B/16 weights. {ADVICE}")
+                fault = f"not OpenAI's CLIP {backbone.name} weights"
+                raise InputError(f"{self.path}: {fault}. {backbone.advice}")
 
     def __getitem__(self, name: str) -> torch.Tensor:
         try:
@@ -53,19 +72,20 @@ class Weights:
                 tensor: torch.Tensor = file.get_tensor(name)
                 return tensor.to(torch.float32, copy=True)
         except (OSError, SafetensorError) as error:
-            raise InputError(f"{self.path}: cannot read CLIP weights: {error}. {ADVICE}") from error
+            fault = f"cannot read CLIP weights: {error}"
+            raise InputError(f"{self.path}: {fault}. {self.backbone.advice}") from error
 
 
-def _from_hub() -> str:
+def _from_hub(backbone: Backbone) -> str:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    cached = try_to_load_from_cache(REPOSITORY, FILE_NAME)
+    cached = try_to_load_from_cache(backbone.repository, FILE_NAME)
     if isinstance(cached, str):
         return cached
     try:
-        return hf_hub_download(REPOSITORY, FILE_NAME)
+        return hf_hub_download(backbone.repository, FILE_NAME)
     except Exception as error:  # The hub's errors, and its HTTP library's, share no base class.
-        raise InputError(f"cannot download the CLIP weights: {error}\n{ADVICE}") from error
+        raise InputError(f"cannot download the CLIP weights: {error}\n{backbone.advice}") from error
 
 
 @dataclass(frozen=True)

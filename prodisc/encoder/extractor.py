@@ -19,7 +19,7 @@ from prodisc.video.segments import Segment
 
 # Precision and the int8 ranges only approximate float32, and differ by device, so no model holds
 # them. This is part of the feature cache's key: raise it with any change that moves embeddings.
-NUMERICS_VERSION = 3
+NUMERICS_VERSION = 4
 
 
 @dataclass(eq=False)

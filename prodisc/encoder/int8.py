@@ -12,9 +12,10 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from prodisc.encoder.layers import Affine, Block, BlockLayers, NormLinear, ResidualLinear
+from prodisc.encoder.backbone import Precision, Weights
+from prodisc.encoder.layers import Affine, Block, NormLinear, ResidualLinear, read_block
 
-RANGES_FILE = Path(__file__).with_name("ranges.safetensors")
+RANGES_FILE = Path(__file__).with_name("ranges.safetensors")  # a tensor for each backbone
 _TOP_INPUT, _TOP_WEIGHT = 255, 127
 _MIDDLE = 128
 # SiLU never goes below this, so its outputs need few steps under zero.
@@ -97,11 +98,14 @@ class _IntegerResidualLinear:
         tokens.addcmul_(self._product(steps), step).add_(self._bias)
 
 
-def integer_block(layers: BlockLayers, index: int, attention: torch.dtype) -> Block:
-    qkv, proj, fc1, fc2 = layers
-    ranges = load_file(RANGES_FILE)["ranges"][index]
+def load_block(weights: Weights, index: int, precision: Precision) -> Block:
+    """In int8, if the precision says so."""
+    qkv, proj, fc1, fc2 = read_block(weights, index, precision)
+    if not precision.integer:
+        return Block(qkv, proj, fc1, fc2)
+    ranges = load_file(RANGES_FILE)[weights.backbone.name][index]
     return Block(
-        _IntegerNormLinear(qkv, ranges[0], attention),
+        _IntegerNormLinear(qkv, ranges[0], precision.floats),
         _IntegerResidualLinear(proj, activated=False),
         _IntegerNormLinear(fc1, ranges[1], torch.float32),
         _IntegerResidualLinear(fc2, activated=True),

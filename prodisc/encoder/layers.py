@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from prodisc.encoder.backbone import HEAD_WIDTH, WIDTH, Precision, Weights
+from prodisc.encoder.backbone import HEAD_WIDTH, Precision, Weights
 
 PIXEL_MEAN = (0.48145466, 0.4578275, 0.40821073)
 PIXEL_STD = (0.26862954, 0.26130258, 0.27577711)
@@ -31,7 +31,7 @@ class Affine:
         return functional.linear(inputs.to(self.weight.dtype), self.weight, self.bias)
 
     def norm(self, tokens: Tensor) -> Tensor:
-        return functional.layer_norm(tokens, (WIDTH,), self.weight, self.bias)
+        return functional.layer_norm(tokens, self.weight.shape, self.weight, self.bias)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ def read_block(weights: Weights, index: int, precision: Precision) -> BlockLayer
 
     qkv, fc1, fc2 = read("attn.in_proj_"), read("mlp.c_fc."), read("mlp.c_proj.")
     for part in (qkv.weight, qkv.bias):
-        part[:WIDTH] *= HEAD_WIDTH**-0.5
+        part[: len(part) // 3] *= HEAD_WIDTH**-0.5
     for part in (fc1.weight, fc1.bias):
         part *= _QUICK_GELU
     fc2.weight.div_(_QUICK_GELU)

@@ -49,7 +49,7 @@ class PassPool:
     def __init__(self, count: int, pass_tokens: int) -> None:
         self._count, self._pass_tokens = count, pass_tokens
         # The queue is first in, first out, so a pass only waits for passes that have started.
-        self.pool = ThreadPoolExecutor(count, "encoder", _use_one_core)
+        self.pool = ThreadPoolExecutor(count, "encoder", use_one_core)
 
     def share(
         self, cameras: Sequence[Hashable], tokens: Sequence[int]
@@ -82,6 +82,6 @@ def pass_pool(device: torch.device) -> PassPool:
     return PassPool(_CORES, MAX_PASS_TOKENS)
 
 
-def _use_one_core() -> None:
+def use_one_core() -> None:
     torch.get_num_threads()  # Torch sets a thread up on first use, which would undo the next line.
     torch.set_num_threads(1)

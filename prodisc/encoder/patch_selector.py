@@ -13,10 +13,10 @@ Cells = NDArray[np.float32]
 Value = TypeVar("Value", np.uint8, np.float32)
 
 
-def cut(picture: NDArray[Value]) -> NDArray[Value]:
+def cut(picture: NDArray[Value], grid: int = GRID) -> NDArray[Value]:
     """View a square picture as (row, column, y, x, colour)."""
-    side = len(picture) // GRID
-    return picture.reshape(GRID, side, GRID, side, 3).swapaxes(1, 2)
+    side = len(picture) // grid
+    return picture.reshape(grid, side, grid, side, 3).swapaxes(1, 2)
 
 
 class PatchSelector:

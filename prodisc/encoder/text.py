@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from prodisc.encoder.backbone import EMBEDDING, Weights
+from prodisc.encoder.backbone import EMBEDDING, HEAD_WIDTH, VIT_B16, Backbone, Weights
 from prodisc.errors import InputError
 
 MAX_TOKENS = 75
@@ -17,16 +17,21 @@ TEXTS_PER_PASS = 64
 QUOTED_CHARACTERS = 40
 
 
-def embed_texts(texts: Sequence[str], weights: Path | None = None) -> NDArray[np.float32]:
-    """Return unit vectors, (N, 512). Each call loads the tower, so pass all texts at once."""
+def embed_texts(
+    texts: Sequence[str], weights: Path | None = None, backbone: Backbone = VIT_B16
+) -> NDArray[np.float32]:
+    """Return a unit vector for each. Each call loads the tower, so pass all texts at once."""
     if not texts:
         return np.empty((0, EMBEDDING), np.float32)
     # Importing open_clip takes seconds, and a site with no prompts of its own never needs it.
     from open_clip.transformer import QuickGELU, TextTransformer
 
     tokens = _tokenize(texts)
-    source = Weights(weights)
-    tower = TextTransformer(act_layer=QuickGELU).eval()
+    source = Weights(weights, backbone)
+    width, embedding = source["text_projection"].shape
+    tower = TextTransformer(
+        width=width, heads=width // HEAD_WIDTH, output_dim=embedding, act_layer=QuickGELU
+    ).eval()
     with torch.no_grad():
         for name, parameter in tower.named_parameters():
             parameter.copy_(source[name])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,8 @@ from prodisc.encoder.backbone import (
     Precision,
     Weights,
 )
-from prodisc.encoder.int8 import IntegerPatchLayer, integer_block
-from prodisc.encoder.layers import Affine, Block, read_block, read_patch_layer
+from prodisc.encoder.int8 import IntegerPatchLayer, load_block
+from prodisc.encoder.layers import Affine, read_patch_layer
 from prodisc.encoder.passes import MAX_PASS_TOKENS, PassOrder, pass_pool
 
 # In the last `roi_blocks`, the ROI token attends only to itself and the region of interest. Until
@@ -51,13 +52,7 @@ class Tower:
     def __init__(self, weights: Weights, precision: Precision, roi_blocks: int) -> None:
         self._precision, self._first_roi_block = precision, BLOCKS - roi_blocks
         device = precision.device
-
-        def block(index: int) -> Block:
-            layers = read_block(weights, index, precision)
-            if precision.integer:
-                return integer_block(layers, index, precision.floats)
-            return Block(*layers)
-
+        block = partial(load_block, weights, precision=precision)
         self.blocks = list(pass_pool(device).pool.map(block, range(BLOCKS)))
         patch_layer = read_patch_layer(weights, device)
         self._embed: Callable[[Tensor], Tensor] = (

@@ -27,19 +27,22 @@ class ScoredVideo:
     alerts: Sequence[bool] = ()  # for each segment, whether an alert is open
     alert_starts: Sequence[float] = ()
     hysteresis: HysteresisParams = DEFAULT_HYSTERESIS  # of the model that gave the scores
+    segments: Sequence[SegmentScore] = ()  # by event, where the scorer itself raised the alerts
 
     @classmethod
     def of(cls, example: Example, segments: Sequence[SegmentScore]) -> "ScoredVideo":
         scores = np.array([each.score for each in segments])
-        starts = example.spans[[each.opened for each in segments], 1].tolist()
-        return cls(example.video, example.spans, scores, [each.alert for each in segments], starts)
+        starts = np.repeat(example.spans[:, 1], [len(each.opened) for each in segments]).tolist()
+        alerts = [each.alert for each in segments]
+        return cls(example.video, example.spans, scores, alerts, starts, segments=segments)
 
     def at_threshold(self, threshold: float) -> "ScoredVideo":
         """The same scores, with the alerts that they raise at this threshold."""
         hysteresis, ends = Hysteresis(threshold, self.hysteresis), self.spans[:, 1].tolist()
         alerts = list(map(hysteresis.step, ends, self.scores.tolist()))
         opened = np.diff(np.array(alerts, int), prepend=0) > 0
-        return replace(self, alerts=alerts, alert_starts=self.spans[opened, 1].tolist())
+        starts = self.spans[opened, 1].tolist()
+        return replace(self, alerts=alerts, alert_starts=starts, segments=())
 
 
 def score_example(
@@ -67,10 +70,16 @@ def score_videos(
     settings: CameraSettings,
     device: str,
     weights: Path | None,
+    second_look_weights: Path | None = None,
 ) -> Iterator[tuple[Example, ScoredVideo]]:
     """Each video as a camera with these settings would see it, one at a time."""
     Scorer(model, settings, weights=weights)  # Settings that the model cannot use fail first.
     for example in stream_examples(
-        videos, model.spec, ignore=settings.ignore, device=device, weights=weights
+        videos,
+        model.spec,
+        ignore=settings.ignore,
+        device=device,
+        weights=weights,
+        second_look_weights=second_look_weights,
     ):
         yield example, score_example(model, example, settings, weights)

@@ -19,6 +19,7 @@ class Motion:
     figures: MotionFigures
     roi: NDArray[np.bool_] | None  # the patches where something last moved
     box: Box | None  # around them
+    heat: Floats | None = None  # how much each of those patches has lately moved
 
 
 class MotionMeter:
@@ -48,7 +49,7 @@ class MotionMeter:
         roi = self._heat > self._params.roi_share * self._heat.max()
         x, y, width, height = (n / PATCH_GRID for n in cv2.boundingRect(roi.astype(np.uint8)))
         left, top, right, bottom = (round(edge, 3) for edge in (x, y, x + width, y + height))
-        return Motion(figures, roi, (left, top, right, bottom))
+        return Motion(figures, roi, (left, top, right, bottom), self._heat * roi)
 
     def _figures(
         self, greys: Sequence[Pixels], times: Sequence[float], changed: NDArray[np.bool_]

@@ -1,7 +1,7 @@
 """Cuts a camera's frames into segments by time."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,14 +17,17 @@ from prodisc.features import (
     PICTURE_SIZE,
     SEGMENT_SECONDS,
     Floats,
+    MotionFigures,
     Pixels,
 )
 from prodisc.settings import Polygon
+from prodisc.video.crops import second_look_pictures
 from prodisc.video.motion import Motion, MotionMeter
 
 # A model records these, and one that was trained with others is refused.
 _PARAMS = CAMERA_FEATURES.video
 _TIME_ROUNDING = 1e-4
+_GAP_FRAMES = 3
 
 TimedFrame = tuple[float, av.VideoFrame]
 
@@ -36,6 +39,8 @@ class Segment:
     picture: Pixels  # (224, 224, 3) RGB: the whole of the last frame, squashed
     motion: Motion
     look: Floats
+    # Makes the pictures of a second look, so it keeps the whole frame alive.
+    second_look: Callable[[], Pixels]
 
 
 class Segmenter:
@@ -44,6 +49,7 @@ class Segmenter:
     def __init__(self, ignore: Sequence[Polygon] = ()) -> None:
         self._pictures = _Scaler(PICTURE_SIZE, "rgb24", "BICUBIC", ignore)
         self._greys = _Scaler(_PARAMS.grid, "gray", "AREA", ignore)
+        self._ignore = ignore
         self._meter = MotionMeter(_PARAMS)
         self._recent: deque[TimedFrame] = deque()
         self._index = 0
@@ -58,6 +64,8 @@ class Segmenter:
             if len(skipped) <= _PARAMS.max_held_segments:
                 done += [_moved_to(done[0], empty) for empty in skipped]
         self._index = index
+        if self._is_after_gap(time):
+            self._recent.clear()
         self._recent.append((time, frame))
         while len(self._recent) > 3 and time - self._recent[1][0] >= 2 * _PARAMS.motion_gap_seconds:
             self._recent.popleft()
@@ -78,7 +86,15 @@ class Segmenter:
         motion = self._meter.measure(greys, [time for time, _ in three])
         picture = self._pictures.scale(last[1])
         start = self._index * SEGMENT_SECONDS
-        return Segment(start, start + SEGMENT_SECONDS, picture, motion, _look(picture))
+        second = partial(_second_look, last[1], self._ignore, motion.heat)
+        return Segment(start, start + SEGMENT_SECONDS, picture, motion, _look(picture), second)
+
+    def _is_after_gap(self, time: float) -> bool:
+        """Things jump across lost frames, and that is not motion. A slow camera loses none."""
+        if len(self._recent) < 2:
+            return False
+        (before, _), (last, _) = self._recent[-2], self._recent[-1]
+        return time - last > max(SEGMENT_SECONDS, _GAP_FRAMES * (last - before))
 
     def _one_gap_before(self, later: TimedFrame) -> TimedFrame:
         wanted = later[0] - _PARAMS.motion_gap_seconds + _TIME_ROUNDING  # Ties always go one way.
@@ -116,6 +132,16 @@ def under_masks(ignore: Sequence[Polygon], size: int, margin: int) -> NDArray[np
     return cv2.dilate(mask, np.ones((2 * margin + 1,) * 2, np.uint8)).astype(bool)
 
 
+def _second_look(frame: av.VideoFrame, ignore: Sequence[Polygon], heat: Floats | None) -> Pixels:
+    # The frame's own reformatter may be in use on another thread.
+    pixels = VideoReformatter().reformat(frame, format="rgb24", threads=1).to_ndarray()
+    picture = np.rot90(pixels, round(frame.rotation / 90)).astype(np.uint8, order="C")
+    for polygon in ignore:
+        corners = np.rint(np.array(polygon) * picture.shape[1::-1]).astype(np.int32)
+        cv2.fillPoly(picture, [corners], (_PARAMS.mask_grey,) * 3)
+    return second_look_pictures(picture, heat)
+
+
 def _look(picture: Pixels) -> Floats:
     """Log brightness on a coarse grid, then how far the picture is from grey."""
     cells = cv2.resize(picture[::4, ::4], (LOOK_GRID,) * 2, interpolation=cv2.INTER_AREA)
@@ -125,4 +151,6 @@ def _look(picture: Pixels) -> Floats:
 
 
 def _moved_to(segment: Segment, index: int) -> Segment:
-    return replace(segment, start=index * SEGMENT_SECONDS, end=(index + 1) * SEGMENT_SECONDS)
+    """A picture that is held stands still."""
+    start, still = index * SEGMENT_SECONDS, replace(segment.motion, figures=MotionFigures())
+    return replace(segment, start=start, end=start + SEGMENT_SECONDS, motion=still)

@@ -9,7 +9,8 @@ import pytest
 
 from demo.fire import Fire
 from demo.scenes import HEIGHT, WIDTH
-from prodisc.detector.scoring import BECAME_NORMAL, NEW_EVENT, Scorer
+from prodisc.detector.hysteresis import BECAME_NORMAL
+from prodisc.detector.scoring import Scorer
 from prodisc.errors import InputError
 from prodisc.features import MOTION
 from prodisc.settings import CameraSettings
@@ -38,7 +39,7 @@ class ClockedScorer:
         return scores
 
     def alerts(self, *stretches):
-        return [each.description for each in self.sees(*stretches) if each.opened]
+        return [phrase for each in self.sees(*stretches) for phrase in each.opened.values()]
 
 
 def clip(path, end):
@@ -142,7 +143,7 @@ def test_a_fight_notifies_over_an_alert_that_is_still_open(starter, fall, fight)
     camera = ClockedScorer(starter)
     camera.sees(fall, held(fall, 2 * MINUTE))
     (takeover,) = [each for each in camera.sees(fight) if each.opened]
-    assert takeover.ended == NEW_EVENT
+    assert list(takeover.opened) == ["fight"]
 
 
 def test_a_lasting_harmless_change_becomes_normal_and_hides_nothing(starter, room, road, fight):
@@ -153,8 +154,8 @@ def test_a_lasting_harmless_change_becomes_normal_and_hides_nothing(starter, roo
     camera.sees(room, parked[:4])
     camera.scorer.apply(CameraSettings(threshold=threshold))
     scores = camera.sees(parked)
-    assert sum(each.opened for each in scores) == 1
-    assert [each.ended for each in scores if each.ended] == [BECAME_NORMAL]
+    assert sum(len(each.opened) for each in scores) == 1
+    assert [reason for each in scores for reason in each.ended.values()] == [BECAME_NORMAL]
     assert len(camera.alerts(fight)) == 1
 
 

@@ -1,0 +1,50 @@
+"""The two pictures of a second look: the scene, and a full-resolution crop of its activity."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from prodisc.features import PICTURE_SIZE, Floats, Pixels
+
+# A model records this version, so any change to these pictures must raise it.
+CROP_VERSION = 1
+_MARGIN = 1.2
+_SMALLEST_SHARE = 0.4  # of the shorter side; a smaller crop loses the setting
+_WIDEST_SCENE, _WIDE_SCENE_CUT_TO = 2.0, 16 / 9
+
+Point = NDArray[np.float64]
+
+
+def second_look_pictures(picture: Pixels, heat: Floats | None) -> Pixels:
+    """(2, 224, 224, 3). A panorama's scene is the part of it around the activity."""
+    height, width = picture.shape[:2]
+    centre, extent = _busiest_region(heat, width, height)
+    short = min(width, height)
+    side = int(np.clip(_MARGIN * extent, _SMALLEST_SHARE * short, short))
+    scene = int(_WIDE_SCENE_CUT_TO * height) if width > _WIDEST_SCENE * height else width
+    sizes = ((scene, height), (side, side))
+    return np.stack([_scaled(_window(picture, centre, size)) for size in sizes])
+
+
+def _busiest_region(heat: Floats | None, width: int, height: int) -> tuple[Point, float]:
+    """The centre and longer side, in pixels, of the connected patches that moved the most."""
+    size = np.array([width, height], float)
+    if heat is None:
+        return size / 2, height
+    _, labels, stats, _ = cv2.connectedComponentsWithStats((heat > 0).astype(np.uint8))
+    busiest = np.bincount(labels.ravel(), heat.ravel()).argmax()
+    rows, columns = np.nonzero(labels == busiest)
+    centre = np.average(np.column_stack([columns, rows]), 0, heat[rows, columns]) + 0.5
+    patch = size / len(heat)
+    return centre * patch, float((stats[busiest, 2:4] * patch).max())
+
+
+def _window(picture: Pixels, centre: Point, size: tuple[int, int]) -> Pixels:
+    room = np.subtract(picture.shape[1::-1], size)
+    left, top = np.clip(centre - np.divide(size, 2), 0, room).astype(int)
+    return picture[top : top + max(size[1], 1), left : left + max(size[0], 1)]
+
+
+def _scaled(picture: Pixels) -> Pixels:
+    method = cv2.INTER_AREA if min(picture.shape[:2]) > PICTURE_SIZE else cv2.INTER_CUBIC
+    return np.asarray(cv2.resize(picture, (PICTURE_SIZE,) * 2, interpolation=method), np.uint8)
