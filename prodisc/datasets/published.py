@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from prodisc.datasets.examples import open_array, open_features
-from prodisc.datasets.labels import CROP_FILE, Span, Video, read_text, recordings, walk
+from prodisc.datasets.labels import Span, Video, read_text, recordings, walk
 from prodisc.errors import InputError
 from prodisc.video.reading import frame_files, frame_rate
 
@@ -22,6 +22,9 @@ SHANGHAI_RATE = 24.0
 
 _UCF_NAME = re.compile(r"[A-Za-z_]+\d{3}_x264")
 _UCF_LISTS = {"train": "anomaly_train.txt", "test": "anomaly_test.txt"}
+# The ProDisc-VAD authors' lists, for either data set. The pickles beside them are never opened.
+_PAPER_LISTS = {"train": "train_split_10crop.txt", "test": "test_split_10crop.txt"}
+_CROP = re.compile(r"__?\d\.npy$")
 _UCF_ANNOTATIONS = "temporal_anomaly_annotation"
 # The scene, then three digits for a normal video or four for an abnormal one.
 _SHANGHAI_NAME = re.compile(r"(?<!\d)(\d\d)_(\d{3,4})(?!\d)")
@@ -34,13 +37,20 @@ def find_published(root: Path) -> Callable[[str], list[Video]] | None:
     lists = [path for path in files if path.suffix.lower() in (".txt", ".list")]
     if any(path.name.lower() in _UCF_LISTS.values() for path in lists):
         return partial(_read_ucf, root, lists)
-    if masks := {path.stem: path for path in files if path.parent.name == _SHANGHAI_MASKS}:
-        return partial(_read_shanghai, root, lists, masks)
-    return None
+    papers = [path for path in lists if path.name.lower() in _PAPER_LISTS.values()]
+    is_ucf = {bool(_UCF_NAME.search(read_text(path))) for path in papers}
+    if len(is_ucf) > 1:
+        raise InputError(f"{root}: has lists of UCF-Crime and of ShanghaiTech; give one's folder")
+    if any(is_ucf):
+        return partial(_read_ucf, root, lists, names=_PAPER_LISTS)
+    masks = {path.stem: path for path in files if path.parent.name == _SHANGHAI_MASKS}
+    return partial(_read_shanghai, root, lists, masks) if masks or papers else None
 
 
-def _read_ucf(root: Path, lists: Sequence[Path], split: str) -> list[Video]:
-    listing = _first(root, lists, _UCF_LISTS[split])
+def _read_ucf(
+    root: Path, lists: Sequence[Path], split: str, names: dict[str, str] = _UCF_LISTS
+) -> list[Video]:
+    listing = _first(root, lists, names[split])
     frames = _ucf_annotations(_first(root, lists, _UCF_ANNOTATIONS)) if split == "test" else {}
     videos = []
     for name, paths in _locate(root, _UCF_NAME, _names(listing, _UCF_NAME)).items():
@@ -119,7 +129,7 @@ def _names(listing: Path, pattern: re.Pattern[str]) -> list[str]:
             raise InputError(f"{listing}, line {number}: names no video of this data set")
     if not names:
         raise InputError(f"{listing}: lists no videos")
-    return names
+    return list(dict.fromkeys(names))  # A list may name each crop.
 
 
 def _locate(root: Path, pattern: re.Pattern[str], names: Sequence[str]) -> dict[str, list[Path]]:
@@ -140,7 +150,7 @@ def _one_form(paths: list[Path]) -> list[Path]:
     features = [path for path in paths if path.suffix == ".npy"]
     if not features:
         return [min(paths, key=Path.is_dir)]
-    if len({CROP_FILE.sub("", str(path)) for path in features}) > 1:
+    if len({_CROP.sub("", str(path)) for path in features}) > 1:
         raise InputError(
             f"{features[0]} and {features[-1]} are features of the same video; keep one kind"
         )

@@ -1,14 +1,19 @@
 """UCF-Crime and ShanghaiTech, as small trees with the published names."""
 
 import csv
+import pickle
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
 
-from prodisc.commands import extract
+from prodisc.commands import extract, train
 from prodisc.datasets.loading import infer_spec, read_data
+from prodisc.detector.model import Model
 from prodisc.errors import InputError
+from prodisc.features import CLIP_FEATURES
+from prodisc.training import trainer
 from prodisc.video.reading import read_frames
 from tests.training.making import call, examples_of, make_video, save
 
@@ -122,3 +127,42 @@ def test_shanghaitech_trains_only_on_its_weakly_supervised_split(shanghai):
     train = [(v.path.name, v.abnormal, v.group) for v in read_data(shanghai, "train")]
     assert train == [("01_0014", True, "scene 01"), ("01_001.avi", False, "scene 01")]
     assert [video.path.name for video in read_data(shanghai, "test")] == ["02_0128"]
+
+
+def as_the_paper_has_it(root, names):
+    """The layout of modadundun/ProDisc-VAD: a line and a file for each crop, and pickled labels."""
+    crops = [f"{name}_{crop}" for name in names for crop in range(10)]
+    for crop, values in zip(crops, np.random.default_rng(0).random((40, 6, 512)), strict=True):
+        save(root / f"features/{crop}.npy", values.astype(np.float16))
+    for split in ("train", "test"):
+        (root / f"{split}_split_10crop.txt").write_text("".join(f"{crop}\n" for crop in crops))
+    (root / "GT").mkdir()
+    (root / "GT/video_label_10crop.pickle").write_bytes(pickle.dumps(dict.fromkeys(crops, "[1.0]")))
+
+
+PAPERS_UCF = ["Abuse001_x264", "Arson002_x264", "Normal_Videos001_x264", "Normal_Videos_003_x264"]
+PAPERS_SHANGHAI = ["01_0014", "02_0128", "01_001", "02_002"]
+
+
+@pytest.mark.parametrize("names", [PAPERS_UCF, PAPERS_SHANGHAI])
+def test_the_papers_own_features_and_lists_train_a_model(tmp_path, monkeypatch, names):
+    as_the_paper_has_it(data := tmp_path / "data", names)
+    examples = examples_of(read_data(data))
+    assert [each.video.abnormal for each in examples] == [True, True, False, False]
+    last_crop = np.load(data / f"features/{names[0]}_9.npy")
+    np.testing.assert_array_equal(examples[0].values[:, 9], last_crop)
+    whole = trainer.paper_recipe
+    monkeypatch.setattr(trainer, "paper_recipe", lambda *given: replace(whole(*given), steps=2))
+    for name in ("load", "loads"):
+        monkeypatch.setattr(pickle, name, lambda *_, **__: pytest.fail("something was unpickled"))
+    assert call(train, data, "--out", tmp_path / "model", "--preset", "paper", "--folds", 2) == 0
+    assert Model.load(tmp_path / "model").spec == CLIP_FEATURES
+
+
+def test_the_papers_two_data_sets_are_not_mixed(tmp_path):
+    as_the_paper_has_it(tmp_path / "ucf-crime", PAPERS_UCF)
+    as_the_paper_has_it(tmp_path / "shanghaitech", PAPERS_SHANGHAI)
+    with pytest.raises(InputError, match="give one's folder"):
+        read_data(tmp_path)
+    with pytest.raises(InputError, match="lacks Temporal_Anomaly_Annotation"):
+        read_data(tmp_path / "ucf-crime", "test")
