@@ -36,6 +36,7 @@ def serve(camera_file: Path, config: Config, ray: str | None = None) -> None:
     inbox = Inbox()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda number, _: inbox.put(signal.Signals(number)))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
     with claiming(config.data_dir):
         pool = Pool(inbox.put, config.data_dir, _watcher_specs(config, ray))
         with (

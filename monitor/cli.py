@@ -6,12 +6,10 @@ from typing import Annotated
 import typer
 
 from monitor.logs import start_logging
+from prodisc.commands import common
 from prodisc.errors import InputError
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-
-@app.command()
 def monitor(
     cameras: Annotated[Path, typer.Option(metavar="FILE", help="The camera file (YAML).")],
     ray: Annotated[
@@ -56,4 +54,4 @@ def monitor(
 
 
 def main() -> None:
-    app()
+    common.run(monitor)

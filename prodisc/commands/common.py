@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 from pydantic import ValidationError
 
+from prodisc import __version__
 from prodisc.errors import InputError
 from prodisc.settings import CameraSettings
 
@@ -59,15 +60,42 @@ class Preset(StrEnum):
 
 def run(command: Callable[..., None]) -> None:
     """Run a function as the command line. Bad input ends it with one message and status 1."""
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.command()(command)
+    parser, extra = map(typer.main.get_command, map(_app, (command, _version)))
+    parser.params += extra.params
     try:
-        app()
+        parser()
     except InputError as error:
         raise SystemExit(f"error: {error}") from None
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         raise SystemExit(f"error: {place}{error.strerror or error}") from None
+
+
+def _app(command: Callable[..., None]) -> typer.Typer:
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.command()(command)
+    return app
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"ProDisc Monitor {__version__}")
+        raise typer.Exit
+
+
+def _version(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version",
+            help="Show the version and exit.",
+            callback=_show_version,
+            is_eager=True,
+            expose_value=False,
+        ),
+    ] = False,
+) -> None:
+    """Lends its one option to every command."""
 
 
 def camera_settings(
