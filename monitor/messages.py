@@ -21,6 +21,7 @@ class TimedFeatures:
     times: NDArray[np.float64]  # (segments,): the Unix time of each segment's end
     values: Floats = field(repr=False)  # (segments, spec.width)
     scores: Floats = field(repr=False)  # (segments,)
+    looks: Mapping[int, Floats] = field(default_factory=dict, repr=False)  # by segment index
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ An alert's evidence holds its features in the same `.rows` format.
 """
 
 import hashlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -57,6 +57,7 @@ class Stretch:
     note: Note
     times: NDArray[np.float64]  # when each segment ended
     features: Floats  # (segments, width)
+    looks: Mapping[int, Floats] = field(default_factory=dict)  # second looks, by segment index
 
 
 class Archive:
@@ -119,16 +120,24 @@ def encode_features(
     times: NDArray[np.float64],
     features: NDArray[np.floating],
     scores: Floats | None = None,
+    looks: Mapping[int, Floats] | None = None,
 ) -> bytes:
     """A `.rows` file: safetensors with one entry a segment, the header as JSON and a checksum."""
-    given = {"times": times, "rows": features, "scores": scores}
+    given: dict[str, NDArray[np.number] | None] = {
+        "times": times,
+        "rows": features,
+        "scores": scores,
+    }
+    if looks:
+        given["looked_at"] = np.array(list(looks), np.int32)
+        given["looks"] = np.array(list(looks.values()), np.float16)
     arrays = {key: np.ascontiguousarray(each) for key, each in given.items() if each is not None}
     return seal_tensors(safetensors.numpy.save(arrays, {_METADATA_KEY: header.model_dump_json()}))
 
 
 def decode_features(
     data: bytes, header: type[_Header]
-) -> tuple[_Header, NDArray[np.float64], Floats, Floats | None]:
+) -> tuple[_Header, NDArray[np.float64], Floats, Floats | None, dict[int, Floats]]:
     """What `encode_features` was given. Raises ValueError if the file is damaged or too new."""
     try:
         arrays = safetensors.numpy.load(data)
@@ -139,7 +148,9 @@ def decode_features(
         else:
             text, features = tensor_metadata(data)[_METADATA_KEY], arrays["rows"]
         about = header.model_validate_json(text)
-        return about, arrays["times"], features.astype(np.float32), arrays.get("scores")
+        taken = zip(arrays.get("looked_at", ()), arrays.get("looks", ()), strict=True)
+        looks = {int(index): look.astype(np.float32) for index, look in taken}
+        return about, arrays["times"], features.astype(np.float32), arrays.get("scores"), looks
     except (safetensors.SafetensorError, KeyError) as error:
         raise ValueError("not a whole .rows file") from error
 
@@ -159,18 +170,19 @@ def _write(path: Path, stretch: Stretch) -> None:
     kept = slice(first, first + MAX_SEGMENTS)
     times = stretch.times[kept].astype(np.float64)
     features = stretch.features[kept].astype(np.float16)
+    looks = {at - first: look for at, look in stretch.looks.items() if 0 <= at - first < len(times)}
     with replacing(path) as draft:
-        draft.write_bytes(encode_features(stretch.note, times, features))
+        draft.write_bytes(encode_features(stretch.note, times, features, looks=looks))
 
 
 def _read(path: Path) -> Stretch:
     try:
-        note, times, features, _ = decode_features(path.read_bytes(), Note)
+        note, times, features, _, looks = decode_features(path.read_bytes(), Note)
     except ValueError:
         raise InputError(
             f"{path}: damaged, or from a newer ProDisc Monitor; delete it, or upgrade"
         ) from None
-    return Stretch(note, times, features)
+    return Stretch(note, times, features, looks)
 
 
 def _file_name(name: str) -> str:

@@ -34,7 +34,9 @@ class Feedback:
 
     def keep_features(self, id: str, features: TimedFeatures, settings: CameraSettings) -> None:
         header = _Header(spec=features.spec, settings=settings)
-        data = encode_features(header, features.times, features.values, features.scores)
+        data = encode_features(
+            header, features.times, features.values, features.scores, features.looks
+        )
         self._evidence.save(id, Piece.FEATURES, data)
 
     def features(self, id: str) -> TimedFeatures | None:
@@ -44,7 +46,8 @@ class Feedback:
         if not (kept := self._archive.verdict(id)):
             return None
         spec = FeatureSpec(kind="foreign", width=kept.features.shape[1])  # It has only a digest.
-        return TimedFeatures(spec, kept.times, kept.features, np.zeros(len(kept.times), np.float32))
+        scores = np.zeros(len(kept.times), np.float32)
+        return TimedFeatures(spec, kept.times, kept.features, scores, kept.looks)
 
     def archive_verdicts(self) -> None:
         """Bring the training examples up to date with the stored verdicts."""
@@ -58,7 +61,7 @@ class Feedback:
     def keep_calm(self, camera: str, features: TimedFeatures, settings: CameraSettings) -> None:
         start, spec = features.times[0], features.spec.fingerprint
         note = Note(camera=camera, verdict="calm", start=start, rows=spec, settings=settings)
-        stretch = Stretch(note, features.times, features.values)
+        stretch = Stretch(note, features.times, features.values, features.looks)
         self._io.add("keep calm features for retraining", lambda: self._archive.keep_calm(stretch))
 
     def keep_model(self, content: bytes) -> None:
@@ -85,7 +88,8 @@ class Feedback:
                 settings=settings,
                 description=alert.description,
             )
-            self._archive.keep_verdict(alert.id, Stretch(note, features.times, features.values))
+            stretch = Stretch(note, features.times, features.values, features.looks)
+            self._archive.keep_verdict(alert.id, stretch)
         elif verdict and (kept := self._archive.verdict(alert.id)):
             note = kept.note.model_copy(update={"verdict": verdict})
             self._archive.keep_verdict(alert.id, replace(kept, note=note))
@@ -95,12 +99,12 @@ class Feedback:
     def _read(self, id: str) -> tuple[TimedFeatures, CameraSettings] | None:
         try:
             data = self._evidence.read(id, Piece.FEATURES) or b""
-            header, times, values, scores = decode_features(data, _Header)
+            header, times, values, scores, looks = decode_features(data, _Header)
         except ValueError:  # gone, or cut short by a power cut
             return None
         if scores is None:
             return None
-        return TimedFeatures(header.spec, times, values, scores), header.settings
+        return TimedFeatures(header.spec, times, values, scores, looks), header.settings
 
 
 def _archived_as(alert: Alert) -> Literal["real", "false", "missed"] | None:

@@ -13,7 +13,7 @@ from monitor.store import Alert, Kind, Store, Verdict
 from monitor.store.evidence import Limits
 from prodisc.features import FeatureSpec
 from prodisc.settings import CameraSettings
-from prodisc.verdicts import Archive, Note
+from prodisc.verdicts import Archive, Note, Stretch
 
 FORMAT_1 = Path(__file__).parent / "format1"
 START = 1.8e9
@@ -68,3 +68,16 @@ def test_released_evidence_opens_whole_and_takes_a_verdict(tmp_path, is_rewritte
 def test_evidence_that_was_cut_short_counts_as_gone(tmp_path, length):
     with opened(tmp_path, (FORMAT_1 / "evidence.rows").read_bytes()[:length]) as store:
         assert store.feedback.features(ALERT.id) is None
+
+
+def test_second_looks_stay_with_their_segments_when_a_long_stretch_is_cut(tmp_path):
+    note = Note(camera="gate", verdict="real", start=200, rows="any")
+    looks = {index: np.full((2, 768), index, np.float32) for index in (3, 80, 200, 319, 320)}
+    archive = Archive(tmp_path)
+    archive.keep_verdict("a", Stretch(note, np.arange(400.0), np.zeros((400, 4)), looks))
+    kept = archive.verdict("a")
+    assert {kept.times[index]: look.mean() for index, look in kept.looks.items()} == {
+        80: 80,
+        200: 200,
+        319: 319,
+    }
