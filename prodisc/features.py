@@ -14,6 +14,7 @@ from prodisc.settings import Fraction
 
 Floats = NDArray[np.float32]
 Pixels = NDArray[np.uint8]
+Patches = NDArray[np.bool_]  # a square grid over the picture
 Box = tuple[float, float, float, float]  # left, top, right, bottom, in fractions of the picture
 
 SEGMENT_SECONDS = 0.5

@@ -2,16 +2,30 @@
 
 from itertools import pairwise
 from statistics import fmean
-from typing import Annotated
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
 
 MAX_PHRASES = 64
+MAX_RULES = 64
 MAX_PHRASE_LENGTH = 200
 MAX_POLYGONS = 64
 MAX_CORNERS = 256
 MAX_MASKED_SHARE = 0.98
 _SCAN_LINES = [(line + 0.5) / 50 for line in range(50)]
+
+BuiltInEvent = Literal[
+    "fight", "robbery", "break-in", "vandalism", "crash", "fall", "fire", "panic"
+]
+BUILT_IN_EVENTS: tuple[BuiltInEvent, ...] = get_args(BuiltInEvent)
 
 Threshold = Annotated[float, Field(gt=0, lt=1)]
 Phrase = Annotated[
@@ -46,6 +60,23 @@ def _masked_width(polygons: tuple[Polygon, ...], y: float) -> float:
     return width
 
 
+def _listed(value: object) -> object:
+    return (value,) if isinstance(value, str) else value
+
+
+class Rule(BaseModel):
+    """What to alert on, and where. Its schedule and its receivers are the monitor's concern."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: Phrase
+    detect: Annotated[tuple[Phrase, ...], BeforeValidator(_listed)] = Field(
+        min_length=1, max_length=MAX_PHRASES, description="Built-in events or phrases."
+    )
+    zone: Polygon | None = Field(default=None, description="By default, the whole picture.")
+    threshold: Threshold | None = Field(default=None, description="By default, the camera's.")
+
+
 class CameraSettings(BaseModel):
     """How one camera, or a recording from it, is scored."""
 
@@ -53,6 +84,12 @@ class CameraSettings(BaseModel):
 
     threshold: Threshold | None = Field(
         default=None, description="The score that opens an alert. By default, the model's own."
+    )
+    events: tuple[BuiltInEvent, ...] = Field(
+        default=BUILT_IN_EVENTS, description="The built-in events to look for. By default, all."
+    )
+    rules: tuple[Rule, ...] = Field(
+        default=(), max_length=MAX_RULES, description="The rules that are in force now."
     )
     watch: tuple[Phrase, ...] = Field(
         default=(), max_length=MAX_PHRASES, description="More things that should raise an alert."
@@ -65,3 +102,17 @@ class CameraSettings(BaseModel):
         max_length=MAX_POLYGONS,
         description="Polygons to leave out, as [x, y] corners in fractions of the picture.",
     )
+
+    @model_validator(mode="after")
+    def _rules_fit(self) -> Self:
+        if len({rule.name for rule in self.rules}) < len(self.rules):
+            raise ValueError("has two rules with the same name")
+        if len(self.phrases) > MAX_PHRASES:
+            raise ValueError(f"has more than the limit of {MAX_PHRASES} phrases to watch for")
+        return self
+
+    @property
+    def phrases(self) -> tuple[str, ...]:
+        """All that `watch` and the rules name, other than built-in events."""
+        named = (*self.watch, *(each for rule in self.rules for each in rule.detect))
+        return tuple(each for each in dict.fromkeys(named) if each not in BUILT_IN_EVENTS)

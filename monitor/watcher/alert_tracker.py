@@ -15,7 +15,8 @@ from monitor.ingest.packets import unix_time
 from monitor.ingest.reconnect_loop import QueuedSegment
 from prodisc.detector.hysteresis import NEW_EVENT, Hysteresis
 from prodisc.detector.model import Model
-from prodisc.detector.scoring import Scorer, SegmentScore
+from prodisc.detector.rules import SegmentScore
+from prodisc.detector.scoring import Scorer
 from prodisc.features import SEGMENT_SECONDS, FeatureSpec, Floats
 
 RECENT_SEGMENTS = round(MISSED_EVENT_SECONDS / SEGMENT_SECONDS)

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from prodisc import __version__
 from prodisc.errors import InputError
 from prodisc.settings import CameraSettings
+from prodisc.wording import phrase_advice
 
 DataArgument = Annotated[
     Path,
@@ -113,11 +114,14 @@ def camera_settings(
         "ignore": polygons,
     }
     try:
-        return CameraSettings.model_validate(flags)
+        settings = CameraSettings.model_validate(flags)
     except ValidationError as error:
         fault = error.errors()[0]
         cause = fault["msg"].removeprefix("Value error, ")
         raise InputError(f"--{fault['loc'][0]}: {cause} (given {fault['input']!r})") from None
+    for advice in filter(None, map(phrase_advice, settings.phrases)):
+        typer.echo(f"warning: {advice}", err=True)
+    return settings
 
 
 def refuse_overwriting(out: Path, inputs: Iterable[Path | None]) -> None:

@@ -68,8 +68,10 @@ class Calibration:
         self.forget_recent()
         self.use(vocabulary)
 
-    def use(self, vocabulary: Vocabulary) -> None:
-        """Change the watch phrases, whose baseline starts afresh. All else carries on."""
+    def use(self, vocabulary: Vocabulary, keep_phrases: bool = True) -> None:
+        """Change the phrases, and start a baseline for the new ones. All else carries on."""
+        before = self.vocabulary.events[: None if keep_phrases else vocabulary.built_in]
+        places = [before.index(event) if event in before else -1 for event in vocabulary.events]
         self.vocabulary = vocabulary
         events = vocabulary.events
         self._biases = np.array([event.bias for event in events])
@@ -85,8 +87,7 @@ class Calibration:
         )
 
         def refit(values: Floats, fill: float = 0) -> Floats:
-            new = np.full(len(events) - vocabulary.built_in, fill, np.float32)
-            return np.append(values[: vocabulary.built_in], new)
+            return np.append(values, np.float32(fill))[places]
 
         self._calibrated = refit(self._calibrated, -np.inf)
         self._matched_for = refit(self._matched_for)

@@ -93,7 +93,7 @@ def embed_phrases(
 
 
 class Vocabulary:
-    """The model's events, then one more for each `watch` phrase."""
+    """The model's events, then one more for each of the camera's phrases."""
 
     def __init__(
         self,
@@ -104,7 +104,7 @@ class Vocabulary:
     ) -> None:
         self._params, known = params, prompts.descriptions
         names = {event.key for event in known.events}
-        watch = [phrase for phrase in dict.fromkeys(settings.watch) if phrase not in names]
+        watch = [phrase for phrase in settings.phrases if phrase not in names]
         watched = [Event(name=phrase, phrases=(phrase,), lasting=True) for phrase in watch]
         self.events = (*known.events, *watched)
         self.built_in = len(known.events)

@@ -4,7 +4,6 @@ import copy
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
 
@@ -14,37 +13,21 @@ import torch
 from prodisc.detector.baseline import Baseline, Basis, load_baseline, save_baseline
 from prodisc.detector.calibration import Calibrated, Calibration
 from prodisc.detector.head import causal_mean
-from prodisc.detector.hysteresis import BECAME_NORMAL, EventAlerts, logit, sigmoid
+from prodisc.detector.hysteresis import BECAME_NORMAL, logit
 from prodisc.detector.model import Model
 from prodisc.detector.prompts import Vocabulary
+from prodisc.detector.rules import AlertKey, RuleAlerts, SegmentScore
 from prodisc.detector.second_look import Confirmation, SecondLookSchedule
 from prodisc.detector.suppressions import Suppressions
 from prodisc.errors import InputError
-from prodisc.features import Features, Floats, SecondLooks
+from prodisc.features import PATCH_GRID, Features, Floats, Patches, SecondLooks
 from prodisc.settings import CameraSettings
 from prodisc.threads import one_thread
+from prodisc.video.segments import Segment
 
 ANOMALY = "anomaly"  # the one event of a model that has no prompts
-
-
-@dataclass(frozen=True)
-class SegmentScore:
-    """One segment's scores, by built-in event or phrase. An event in both `ended` and `opened`
-    has happened again."""
-
-    events: dict[str, float]
-    open: list[str]  # those with an alert after this segment
-    opened: dict[str, str]  # with the closest phrase of each; empty for a model without prompts
-    ended: dict[str, str]  # with the reason
-    second_look: Confirmation  # of the built-in events
-
-    @property
-    def score(self) -> float:
-        return max(self.events.values())
-
-    @property
-    def alert(self) -> bool:
-        return bool(self.open)
+_SWITCHED_OFF = -50.0  # the logit of an event that the camera does not look for
+_EVERYWHERE = np.ones((PATCH_GRID, PATCH_GRID), bool)
 
 
 class _Stages:
@@ -139,25 +122,31 @@ class Scorer:
         self._settings = settings = settings or CameraSettings()
         self._stages = _Stages(model, new_calibration(model, settings, weights))
         self._suppressions = Suppressions(model.head.shape.width, model.params.suppressions)
-        self._alerts = EventAlerts(model.params.hysteresis, self._stages.built_in)
+        self._alerts = RuleAlerts(model.params.hysteresis, self._stages.built_in)
+        self._alerts.apply(settings, self.threshold)
+        self._roi: Patches | None = None
         self._unexplained: list[tuple[Floats, float]] = []
         self._time = self._discount = 0.0
         fits = not baseline or load_baseline(baseline, *self._saved_parts)
         if not fits and (calibration := self._stages.calibration):
-            calibration.use(calibration.vocabulary)  # They may have had other watch phrases.
+            calibration.use(calibration.vocabulary, keep_phrases=False)  # It may have had others.
 
     @property
     def threshold(self) -> float:
         return self._settings.threshold or self._model.threshold
 
     def apply(self, settings: CameraSettings) -> None:
-        """Change the settings. Other masks or `normal` phrases start its baseline afresh."""
+        """Change the settings. Other masks or `normal` phrases start its baseline afresh.
+
+        Rules that stay keep their open alerts. Those of the others end with the next segment.
+        """
         fresh = new_calibration(self._model, settings, self._weights)
         if _baseline_settings(settings) != _baseline_settings(self._settings):
             self._stages = _Stages(self._model, fresh)
-        if settings.watch != self._settings.watch and fresh and self._stages.calibration:
+        if settings.phrases != self._settings.phrases and fresh and self._stages.calibration:
             self._stages.calibration.use(fresh.vocabulary)
         self._settings = settings
+        self._alerts.apply(settings, self.threshold)
 
     def step(
         self, time: float, vector: Floats, look: Callable[[], Floats | None] = lambda: None
@@ -165,20 +154,22 @@ class Scorer:
         """Score the segment that ends at `time`, in seconds on a clock that never runs back."""
         return self.finish(look() if self.begin(time, vector) else None)
 
-    def begin(self, time: float, vector: Floats) -> bool:
+    def begin(self, time: float, vector: Floats, segment: Segment | None = None) -> bool:
         """The first half of `step`, for a caller that cannot wait. True if a second look is due.
 
-        Call `finish` next, before `begin` or `apply`.
+        Call `finish` next, before `begin` or `apply`. Zones need the `segment`; without it,
+        each is the whole picture.
         """
         if not np.isfinite(vector).all():
             raise InputError(f"the features at {time:.1f} s are not all finite numbers")
         self._stages.begin(vector)
         if np.isnan(self._stages.logits).any():
             raise InputError(f"the score at {time:.1f} s is not a number")
-        self._time = time
+        self._time, self._roi = time, segment.motion.roi if segment else _EVERYWHERE
         self._discount = self._suppressions.discount(self._embedding(self._stages))
         self._stages.logits -= self._discount
-        return self._stages.needs_look(self.threshold)
+        self._stages.logits[np.isin(self._stages.names, self._alerts.switched_off)] = _SWITCHED_OFF
+        return self._stages.needs_look(self._alerts.lowest_threshold)
 
     def finish(self, look: Floats | None = None) -> SegmentScore:
         """`look` embeds the segment's second-look pictures. Without one that is due, the first
@@ -186,26 +177,20 @@ class Scorer:
         stages, names = self._stages, self._stages.names
         confirmation, descriptions = stages.finish(look)
         logits = dict(zip(names, stages.logits.tolist(), strict=True))
+        closest = dict(zip(names, descriptions, strict=True))
         again = list(compress(names, stages.segment.again))
-        thresholds = dict.fromkeys(names, self.threshold)
-        opened, ended = self._alerts.step(self._time, logits, thresholds, again)
-        if not opened:
-            ended |= dict.fromkeys(self._became_normal(), BECAME_NORMAL)
-        return SegmentScore(
-            {name: sigmoid(value) for name, value in logits.items()},
-            self._alerts.open,
-            {name: descriptions[names.index(name)] for name in opened},
-            ended,
-            confirmation,
-        )
+        self._alerts.step(self._time, logits, again, self._roi)
+        if not self._alerts.has_opened:
+            self._learn_what_became_normal()
+        return SegmentScore(self._alerts.report(closest), confirmation)
 
-    def close(self, event: str) -> None:
-        """End one event's alert, and leave the others."""
-        self._alerts.close(event)
+    def close(self, event: str, rule: str | None = None) -> None:
+        """End one alert, and leave the others."""
+        self._alerts.close(AlertKey(rule, event))
 
     def interrupt(self) -> None:
         """Close every alert and forget the last few seconds, as when the camera went away."""
-        self._alerts.close()
+        self._alerts.interrupt()
         self._unexplained.clear()
         self._stages.interrupt()
 
@@ -231,7 +216,7 @@ class Scorer:
 
     @property
     def _saved_parts(self) -> tuple[Basis, Baseline, Suppressions]:
-        watch = self._settings.model_dump_json(include={"watch"})
+        watch = CameraSettings(watch=self._settings.phrases).model_dump_json(include={"watch"})
         basis = Basis(self._model.fingerprint, _baseline_settings(self._settings), watch)
         calibration = self._stages.calibration
         baseline = calibration.baseline if calibration else Baseline(self._model.params.baseline)
@@ -240,24 +225,24 @@ class Scorer:
     def _embedding(self, stages: _Stages) -> Floats:
         return stages.segment.inputs[: self._model.head.shape.width]
 
-    def _became_normal(self) -> list[str]:
+    def _learn_what_became_normal(self) -> None:
         """Suppress a change, while it stays, once nothing abnormal has long described it."""
         stages, params, model = self._stages, self._model.params.suppressions, self._model
-        open_now = self._alerts.open
+        open_now = [key.event for key in self._alerts.open]
         events = model.prompts.descriptions.events if model.prompts else ()
         is_lasting = any(event.lasting and event.key in open_now for event in events)
         is_protected = is_lasting and not model.params.calibration.pulls_lasting
         if not open_now or stages.segment.matches or is_protected:
             self._unexplained.clear()
-            return []
+            return
         highest = float(stages.logits.max()) + self._discount
         self._unexplained.append((self._embedding(stages), highest))
         if len(self._unexplained) < params.unexplained_segments:
-            return []
+            return
         self._suppress(self._unexplained[len(self._unexplained) // 2 :], params.patience_segments)
-        self._alerts.close()
+        for key in self._alerts.open:
+            self._alerts.close(key, BECAME_NORMAL)
         self._unexplained.clear()
-        return open_now
 
     def _suppress(
         self, scored: Sequence[tuple[Floats, float]], patience: float, alert: str = ""
@@ -281,7 +266,7 @@ def new_calibration(
         params = model.params
         vocabulary = Vocabulary(model.prompts, params.prompts, settings, weights)
         return Calibration(vocabulary, params.calibration, params.baseline, params.motion_cues)
-    if settings.watch or settings.normal:
+    if settings.phrases or settings.watch or settings.normal:
         raise InputError("this model has no prompts, so it cannot use watch or normal phrases")
     return None
 

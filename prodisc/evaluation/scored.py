@@ -12,7 +12,8 @@ from prodisc.datasets.labels import Video
 from prodisc.datasets.loading import stream_examples
 from prodisc.detector.hysteresis import DEFAULT_HYSTERESIS, Hysteresis, HysteresisParams
 from prodisc.detector.model import Model
-from prodisc.detector.scoring import Scorer, SegmentScore, score_features
+from prodisc.detector.rules import SegmentScore
+from prodisc.detector.scoring import Scorer, score_features
 from prodisc.errors import InputError
 from prodisc.settings import CameraSettings
 
