@@ -26,8 +26,8 @@ from prodisc.detector.scoring import Scorer
 from prodisc.encoder import KVCache
 from prodisc.encoder.extractor import FeatureExtractor
 from prodisc.features import SEGMENT_SECONDS
-from prodisc.settings import Polygon
 from prodisc.terminal import progress_bar
+from prodisc.video.reading import rotated
 from prodisc.video.segments import Segment, Segmenter
 
 SHORTEST_SECONDS = 4.0
@@ -62,7 +62,7 @@ def probe_camera(camera: Camera, guard: LockoutGuard) -> ProbeResult:
     result, done = ProbeResult(), threading.Event()
     threading.Thread(target=_cut_short, args=[source, done], daemon=True).start()
     try:
-        _measure(source, camera.ignore, result)
+        _measure(source, camera, result)
         if not result.segments:
             result.status = source.health.status(time.monotonic())
     except StreamError as error:
@@ -86,14 +86,14 @@ def _cut_short(source: Source, done: threading.Event) -> None:
             source.stopping.set()
 
 
-def _measure(source: Source, ignore: Sequence[Polygon], result: ProbeResult) -> None:
-    segmenter, tamper = Segmenter(ignore), TamperDetector(ignore)
+def _measure(source: Source, camera: Camera, result: ProbeResult) -> None:
+    segmenter, tamper = Segmenter(camera.ignore), TamperDetector(camera.ignore)
     began, first, keyframe = time.thread_time(), None, None
     for count, picture in enumerate(source.pictures()):
         first = picture.time if first is None else first
         result.seconds = picture.time - first
         result.width, result.height = picture.frame.width, picture.frame.height
-        result.segments += segmenter.push(picture.time, picture.frame)
+        result.segments += segmenter.push(picture.time, rotated(picture.frame, camera.rotate))
         del result.segments[:-KEPT_SEGMENTS]
         if result.seconds:
             result.rate = count / result.seconds

@@ -60,6 +60,12 @@ def _masked_width(polygons: tuple[Polygon, ...], y: float) -> float:
     return width
 
 
+def _quarter_turn(degrees: int) -> int:
+    if degrees % 90 or abs(degrees) > 360:
+        raise ValueError("must be 0, 90, 180 or 270 degrees clockwise")
+    return degrees % 360
+
+
 def _listed(value: object) -> object:
     return (value,) if isinstance(value, str) else value
 
@@ -101,6 +107,9 @@ class CameraSettings(BaseModel):
         default=(),
         max_length=MAX_POLYGONS,
         description="Polygons to leave out, as [x, y] corners in fractions of the picture.",
+    )
+    rotate: Annotated[int, AfterValidator(_quarter_turn)] = Field(
+        default=0, description="Turn the picture clockwise by 90, 180 or 270 degrees."
     )
 
     @model_validator(mode="after")

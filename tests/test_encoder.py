@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from safetensors.torch import save_file
 
 from prodisc.encoder import Encoder, Job, embed_texts
-from prodisc.encoder.backbone import VIT_B16, Weights
+from prodisc.encoder.backbone import VIT_B16, Weights, choose_precision
 from prodisc.encoder.layers import PIXEL_MEAN, PIXEL_STD
 from prodisc.encoder.tower import Tower
 from prodisc.errors import InputError
@@ -174,6 +174,16 @@ def test_other_weights_are_refused(tmp_path, monkeypatch):
 def test_a_missing_device_is_an_error(device):
     with pytest.raises(InputError, match=f"device {device}"):
         Encoder(device)
+
+
+def test_auto_passes_over_a_gpu_that_does_not_work_and_says_so(monkeypatch, caplog):
+    def launch(*_, device):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", launch)
+    assert choose_precision("auto", exact=False).device.type == "cpu"
+    assert "using the processor" in caplog.text and "no kernel image" in caplog.text
 
 
 @needs_gpu

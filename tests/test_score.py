@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from prodisc.commands import score
+from tests.service import rig
 from tests.training.making import WIDTH, call, features, make_model, make_video, save
 
 
@@ -34,6 +35,21 @@ def test_the_starter_model_scores_every_half_second_of_a_video():
     assert list(map(float, written("start"))) == [0, 0.5, 1, 1.5]
     assert list(map(float, written("end"))) == [0.5, 1, 1.5, 2]
     assert all(0 <= float(value) <= 1 for value in written("score"))
+
+
+def test_a_recording_on_its_side_scores_as_an_upright_one_once_it_is_turned(data):
+    exact = "-t 4 -an -c:v libx264rgb -qp 0 -preset ultrafast -vf scale=320:224,fps=10,format=rgb24"
+    fall = data / "falls_lab/fall-07.mp4"
+    upright = rig.make_video(Path("upright.mkv"), "-i", fall, exact)
+    sideways = rig.make_video(Path("sideways.mkv"), "-i", fall, f"{exact},transpose=cclock")
+
+    def scores(*arguments):
+        assert call(score, *arguments, "--out", "scores.csv") == 0
+        return list(map(float, written("score")))
+
+    expected = pytest.approx(scores(upright), abs=0.05)
+    assert scores(sideways) != expected
+    assert scores(sideways, "--rotate", "90") == expected
 
 
 def test_each_input_starts_afresh():
@@ -91,6 +107,8 @@ def test_bad_features_are_named_and_earlier_scores_kept(array, cause):
         (["a.mp4"], "cannot be made from video"),
         (["--threshold", "70"], "--threshold: "),
         (["--threshold", "nan"], "--threshold: "),
+        (["--rotate", "45"], "--rotate: must be 0, 90, 180 or 270"),
+        (["--rotate", "90"], "cannot apply to features"),
         (["--ignore", "top left"], "not a polygon"),
         (["--ignore", "[" * 100_000], "not a polygon"),
         (["--ignore", "[[0,0],[640,0],[0,1]]"], "--ignore: "),

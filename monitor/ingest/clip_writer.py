@@ -20,7 +20,7 @@ from monitor.ingest.packets import (
     padded,
     unix_time,
 )
-from prodisc.video.reading import upright
+from prodisc.video.reading import pixel_aspect, quarter_turns, true_size, upright
 
 BEFORE_SECONDS = 10.0
 LEAST_BEFORE_SECONDS = 4.0
@@ -87,7 +87,7 @@ class ClipWriter:
 
 
 def mux(coding: Coding, packets: Sequence[Packet], like: av.VideoFrame) -> tuple[bytes, float]:
-    """The file and its length in seconds. `like` is a frame of the stream, for its size."""
+    """The file and its length in seconds. `like` is a frame of the stream, for its shape."""
     shown = [round(time * TICKS_PER_SECOND) for time in _steady_times(packets)]
     order = sorted(range(len(shown)), key=shown.__getitem__)
     rising = list(accumulate(sorted(shown), lambda before, time: max(before + 1, time)))
@@ -107,7 +107,26 @@ def mux(coding: Coding, packets: Sequence[Packet], like: av.VideoFrame) -> tuple
             copy.stream, copy.time_base, copy.is_keyframe = stream, _TICK, packet.is_keyframe
             copy.pts, copy.dts, copy.duration = time, decoded - delay, following - decoded
             container.mux(copy)
+    if coding.codec == "hevc" or quarter_turns(like) or pixel_aspect(like) != 1:
+        file = _for_players(file, like)
     return file.getvalue(), edges[-1] / TICKS_PER_SECOND
+
+
+def _for_players(mp4: io.BytesIO, like: av.VideoFrame) -> io.BytesIO:
+    """A copy whose header says how to show it, which PyAV writes only for a copied stream."""
+    mp4.seek(0)
+    copy = io.BytesIO()
+    with av.open(mp4, "r") as source, av.open(copy, "w", format="mp4") as target:
+        stream = target.add_stream_from_template(source.streams.video[0], opaque=True)
+        stream.cctx.sample_aspect_ratio = pixel_aspect(like)
+        stream.set_display_rotation(90 * quarter_turns(like))
+        if stream.cctx.codec.canonical_name == "hevc":
+            stream.cctx.codec_tag = "hvc1"  # Apple's players refuse FFmpeg's default, `hev1`.
+        for packet in source.demux():
+            if packet.size:
+                packet.stream = stream
+                target.mux(packet)
+    return copy
 
 
 def _steady_times(packets: Sequence[Packet]) -> Iterator[float]:
@@ -126,8 +145,7 @@ def _steady_times(packets: Sequence[Packet]) -> Iterator[float]:
 
 def jpeg(frame: av.VideoFrame, width: int = SNAPSHOT_WIDTH) -> bytes:
     """No side is longer than `width`. Masks are not painted out: people see the whole scene."""
-    scale = min(1, width / max(frame.width, frame.height))
-    wide, high = (max(1, round(side * scale)) for side in (frame.width, frame.height))
+    wide, high = true_size(frame, width)
     small = VideoReformatter().reformat(frame, wide, high, "rgb24", interpolation="AREA", threads=1)
     picture = cv2.cvtColor(upright(small), cv2.COLOR_RGB2BGR)
     return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, _QUALITY])[1].tobytes()

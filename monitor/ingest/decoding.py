@@ -8,7 +8,7 @@ import av
 from av.video.codeccontext import VideoCodecContext
 
 from monitor.ingest.packets import TICKS_PER_SECOND, Coding, Packet, padded
-from prodisc.video.reading import MAX_PIXELS
+from prodisc.video.reading import MAX_PIXELS, stretched
 
 _OPTIONS = {"max_pixels": str(MAX_PIXELS)}
 # H.264 flags its damaged frames. The others must be told to fail on what they notice.
@@ -59,7 +59,10 @@ class Decoder:
         try:
             frames = self._context.decode(coded)
             if not any(frame.is_corrupt for frame in frames):
-                return [((frame.pts or 0) / TICKS_PER_SECOND, frame) for frame in frames]
+                aspect = self._context.sample_aspect_ratio
+                return [
+                    ((each.pts or 0) / TICKS_PER_SECOND, stretched(each, aspect)) for each in frames
+                ]
         except av.FFmpegError:
             pass
         self._context = None

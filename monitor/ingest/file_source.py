@@ -12,7 +12,7 @@ from monitor.ingest.packets import Coding, Packet, StreamError, Unboxer
 from monitor.ingest.source import MAX_DELAY_SECONDS, Picture, Source
 from prodisc.errors import InputError
 from prodisc.features import SEGMENT_SECONDS
-from prodisc.video.reading import open_video, read_frames
+from prodisc.video.reading import open_video, read_frames, video_stream
 
 _SHORTEST_LOOP_STEP = 1 / 30
 
@@ -62,7 +62,7 @@ class FileSource(Source):
     def _record(self, start: float) -> Iterator[None]:
         """Buffers one more packet at each step, in the form that RTSP gives."""
         with suppress(av.FFmpegError), open_video(self._path) as container:
-            video = container.streams.video[0]
+            video = video_stream(container)
             unboxer = Unboxer(video)
             self._coding = self._coding or unboxer.coding
             self.codec = self._coding.codec

@@ -4,7 +4,7 @@ import math
 import threading
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import av
@@ -14,7 +14,8 @@ from monitor.health import Status
 from monitor.ingest.packets import StreamError
 from monitor.ingest.source import Picture, Source
 from monitor.ingest.tamper import TamperDetector
-from prodisc.settings import Polygon
+from prodisc.settings import CameraSettings
+from prodisc.video.reading import rotated
 from prodisc.video.segments import Segment, Segmenter
 
 RECONNECT_SECONDS = (0.5, 3.0)  # from the start of one try to the start of the next
@@ -34,13 +35,13 @@ class QueuedSegment:
 
 class CameraWorker:
     def __init__(
-        self, source: Source, ignore: Sequence[Polygon], submit: Callable[[QueuedSegment], bool]
+        self, source: Source, settings: CameraSettings, submit: Callable[[QueuedSegment], bool]
     ) -> None:
         """`submit` never blocks, and says whether it dropped a segment to make room."""
         self.source, self._submit = source, submit
         self.latest: Picture | None = None
         self._moved_at = -math.inf
-        self.mask(ignore)
+        self.reframe(settings)
 
     def start(self, name: str, after: float = 0.0) -> None:
         """`name` goes on its threads. Until `after` seconds have passed, it is quarantined."""
@@ -50,12 +51,10 @@ class CameraWorker:
         """Returns at once. The threads close the stream themselves, within a timeout."""
         self.source.stopping.set()
 
-    def mask(self, ignore: Sequence[Polygon]) -> None:
-        self._ignore, self._segmenter, self._tamper = (
-            ignore,
-            Segmenter(ignore),
-            TamperDetector(ignore),
-        )
+    def reframe(self, settings: CameraSettings) -> None:
+        """Start the segments afresh, with these masks and this rotation."""
+        self._settings = settings
+        self._segmenter, self._tamper = Segmenter(settings.ignore), TamperDetector(settings.ignore)
 
     def is_stuck(self, elapsed: float) -> bool:
         """A library has outlasted all its timeouts, and only ending the process frees it."""
@@ -80,7 +79,7 @@ class CameraWorker:
 
     def _watch(self) -> Status | None:
         """Cut one connection's frames. Returns why it ended, or None when stopped."""
-        self._tamper = TamperDetector(self._ignore)
+        self._tamper = TamperDetector(self._settings.ignore)
         try:
             for picture in self.source.pictures():
                 self.source.flaw = ""
@@ -94,6 +93,7 @@ class CameraWorker:
         return None
 
     def _push(self, picture: Picture) -> None:
+        rotated(picture.frame, self._settings.rotate)
         before, self.latest = self.latest, picture
         segments = self._segmenter.push(picture.time, picture.frame)
         # Across a gap the segmenter holds the last picture, which nobody saw at that time.

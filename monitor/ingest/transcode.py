@@ -10,7 +10,7 @@ import av
 
 from monitor.ingest.packets import TICKS_PER_SECOND
 from monitor.processes import die_with_the_parent
-from prodisc.video.reading import read_frames
+from prodisc.video.reading import quarter_turns, read_frames, true_size
 
 MAX_SIDE = 1280
 _TICK = Fraction(1, TICKS_PER_SECOND)
@@ -22,9 +22,10 @@ def transcode(clip: Path) -> bytes:
         stream = container.add_stream("h264", options={"preset": "veryfast"}, time_base=_TICK)
         for time, frame in read_frames(clip):
             if ticks < 0:
-                scale = min(1, MAX_SIDE / max(frame.width, frame.height))
-                sides = (2 * round(side * scale / 2) for side in (frame.width, frame.height))
+                sides = (side + side % 2 for side in true_size(frame, MAX_SIDE))
                 stream.cctx.width, stream.cctx.height = sides
+                stream.cctx.sample_aspect_ratio = 1
+                stream.set_display_rotation(90 * quarter_turns(frame))
             ticks = max(ticks + 1, round(time * TICKS_PER_SECOND))
             frame.pts, frame.time_base = ticks, _TICK
             frame.pict_type = av.video.frame.PictureType.NONE

@@ -66,7 +66,7 @@ class WatchedCamera:
             if isinstance(source, Path)
             else NetworkSource(source, added.tls, logins)
         )
-        self._worker = CameraWorker(self._source, added.settings.ignore, self._submit)
+        self._worker = CameraWorker(self._source, added.settings, self._submit)
         self._clips = ClipWriter(self.name, self._source.packet_buffer, send)
         self.tracker = AlertTracker(added, scorer, loaded.model, self._clips, send)
         self._taught = TaughtAlerts(loaded.model, scorer, added.baseline)
@@ -150,8 +150,8 @@ class WatchedCamera:
 
     def _change_settings(self, settings: CameraSettings) -> None:
         self.tracker.scorer.apply(settings)
-        if settings.ignore != self.settings.ignore:
-            self._worker.mask(settings.ignore)
+        if (settings.ignore, settings.rotate) != (self.settings.ignore, self.settings.rotate):
+            self._worker.reframe(settings)
         self.settings = settings
 
     def _preview(self, width: int) -> None:

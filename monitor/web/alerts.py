@@ -122,9 +122,11 @@ def snapshot(ctx: Context, alert: ThisAlert) -> Response:
 
 @router.get("/alerts/{alert_id}/clip.mp4")
 def clip(ctx: Context, alert: ThisAlert, original: bool = False) -> Response:
-    """In H.264, unless the camera's own packets are asked for."""
+    """In H.264, unless the camera's own packets are asked for and common players take them."""
     if not (recorded := ctx.hub.clip(alert)):
         raise HTTPException(HTTPStatus.NOT_FOUND, "This alert has no clip.")
-    if path := recorded if original else ctx.hub.playable_clip(alert):
+    is_kept = original and alert.clip_codec == "hevc"
+    path = recorded if is_kept else ctx.hub.playable_clip(alert)
+    if path := path or (recorded if original else None):
         return FileResponse(path, media_type="video/mp4")
     raise HTTPException(HTTPStatus.INTERNAL_SERVER_ERROR, "The clip could not be converted.")

@@ -47,6 +47,12 @@ IgnoreOption = Annotated[
         "'[[0,0],[0.3,0],[0.3,0.1]]'. Repeatable.",
     ),
 ]
+RotateOption = Annotated[
+    int,
+    typer.Option(
+        "--rotate", metavar="DEGREES", help=CameraSettings.model_fields["rotate"].description
+    ),
+]
 DeviceOption = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N.")]
 WeightsOption = Annotated[
     Path | None,
@@ -104,6 +110,7 @@ def camera_settings(
     watch: Sequence[str] | None = None,
     normal: Sequence[str] | None = None,
     ignore: Sequence[str] | None = None,
+    rotate: int = 0,
 ) -> CameraSettings:
     """The settings that these flags give, checked as those of a camera file are."""
     polygons = [polygon for text in ignore or () for polygon in _polygons(text)]
@@ -112,6 +119,7 @@ def camera_settings(
         "watch": watch or (),
         "normal": normal or (),
         "ignore": polygons,
+        "rotate": rotate,
     }
     try:
         settings = CameraSettings.model_validate(flags)

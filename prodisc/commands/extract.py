@@ -16,11 +16,12 @@ def extract(
         Preset, typer.Option(help="The features that this preset of prodisc-train takes.")
     ] = Preset.DEFAULT,
     ignore: common.IgnoreOption = None,
+    rotate: common.RotateOption = 0,
     device: common.DeviceOption = "auto",
     clip_weights: common.WeightsOption = None,
 ) -> None:
     """Write each video's features and a labels file. Run it again to resume."""
-    masks = common.camera_settings(ignore=ignore).ignore
+    camera = common.camera_settings(ignore=ignore, rotate=rotate)
 
     from prodisc.datasets import extraction
     from prodisc.datasets.loading import stream_examples
@@ -30,7 +31,13 @@ def extract(
     tables = extraction.read_tables(data)
     targets = extraction.plan(data, tables, out)
     examples = stream_examples(
-        list(targets), spec, crops, ignore=masks, device=device, weights=clip_weights
+        list(targets),
+        spec,
+        crops,
+        ignore=camera.ignore,
+        rotate=camera.rotate,
+        device=device,
+        weights=clip_weights,
     )
     extraction.write_all(examples, spec, tables, targets, out)
     typer.echo(f"Wrote the features of {len(targets)} videos and {' and '.join(tables)} to {out}")

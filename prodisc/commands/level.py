@@ -22,13 +22,14 @@ def choose_threshold(
     watch: common.WatchOption = None,
     normal: common.NormalOption = None,
     ignore: common.IgnoreOption = None,
+    rotate: common.RotateOption = 0,
     device: common.DeviceOption = "auto",
     clip_weights: common.WeightsOption = None,
 ) -> None:
     """Find a camera's threshold from its normal footage, which should include its busy hours."""
     if not 0 < per_day < math.inf:
         raise InputError(f"--per-day: must be a number above 0, not {per_day:g}")
-    settings = common.camera_settings(None, watch, normal, ignore)
+    settings = common.camera_settings(None, watch, normal, ignore, rotate)
 
     from prodisc.datasets.labels import Video
     from prodisc.detector.model import Model

@@ -23,11 +23,12 @@ def score(
     watch: common.WatchOption = None,
     normal: common.NormalOption = None,
     ignore: common.IgnoreOption = None,
+    rotate: common.RotateOption = 0,
     device: common.DeviceOption = "auto",
     clip_weights: common.WeightsOption = None,
 ) -> None:
     """Score every half second of each input, starting each afresh."""
-    settings = common.camera_settings(threshold, watch, normal, ignore)
+    settings = common.camera_settings(threshold, watch, normal, ignore, rotate)
     paths = [Path(name) for name in inputs]
     common.refuse_overwriting(out, [*paths, model, clip_weights])
     if out.is_file() and not _is_replaceable(out):

@@ -28,6 +28,7 @@ def train(
         int, typer.Option(min=0, max=MAX_SEED, help="The same seed gives the same model.")
     ] = 0,
     ignore: common.IgnoreOption = None,
+    rotate: common.RotateOption = 0,
     device: common.DeviceOption = "auto",
     clip_weights: common.WeightsOption = None,
 ) -> None:
@@ -35,7 +36,7 @@ def train(
 
     DATA may also be a monitor's data_dir, to learn from the verdicts on its alerts.
     """
-    masks = common.camera_settings(ignore=ignore).ignore
+    camera = common.camera_settings(ignore=ignore, rotate=rotate)
 
     from prodisc.datasets.loading import stream_examples
     from prodisc.detector.model import STARTER_PATH
@@ -48,8 +49,10 @@ def train(
     common.refuse_overwriting(out, [data, clip_weights, STARTER_PATH, archive.running_model])
     if out.is_file() and not _is_replaceable(out):
         raise InputError(f"{out}: exists and is not a model; write to another file")
-    if from_verdicts and (paper or masks):
-        raise InputError(f"{data}: verdicts hold no video, which --preset paper and --ignore need")
+    if from_verdicts and (paper or camera.ignore or camera.rotate):
+        raise InputError(
+            f"{data}: verdicts hold no video, for --preset paper, --ignore or --rotate"
+        )
 
     with replacing(out) as draft:  # Opened first, so a path that cannot be written costs no work.
         model, estimate = (
@@ -62,7 +65,13 @@ def train(
                 seed,
                 # Beside the model, because the system's temporary folder is often held in memory.
                 scratch=out.parent,
-                encode=partial(stream_examples, ignore=masks, device=device, weights=clip_weights),
+                encode=partial(
+                    stream_examples,
+                    ignore=camera.ignore,
+                    rotate=camera.rotate,
+                    device=device,
+                    weights=clip_weights,
+                ),
             )
         )
         model.save(draft)

@@ -49,12 +49,25 @@ class FeatureCache:
     """The entries of one way of making features. A video is known by its bytes, not by its name."""
 
     def __init__(
-        self, spec: FeatureSpec, crops: bool, ignore: Sequence[Polygon], weights: Path | None
+        self,
+        spec: FeatureSpec,
+        crops: bool,
+        ignore: Sequence[Polygon],
+        weights: Path | None,
+        rotate: int = 0,
     ) -> None:
         root = Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("prodisc"))
         self._folder = root / f"prodisc-rows-{FORMAT_VERSION}"
         self._spec, self._crops, self._writable = spec, crops, True
-        self._recipe = (spec.fingerprint, NUMERICS_VERSION, _identity(weights), crops, [*ignore])
+        turned = [rotate] if rotate else []  # So that entries from 0.1.0 are still found.
+        self._recipe = (
+            spec.fingerprint,
+            NUMERICS_VERSION,
+            _identity(weights),
+            crops,
+            [*ignore],
+            *turned,
+        )
 
     def entry(self, video: Video) -> Path:
         """Where this video's features are, or will be."""
@@ -114,6 +127,7 @@ class _Recording:
     """A video on its way through the encoder."""
 
     video: Video
+    rotate: int
     seconds: float = 0.0
     spans: list[Span] = field(default_factory=list)
     features: list[Floats] = field(default_factory=list)
@@ -129,10 +143,11 @@ def encode_videos(
     crops: bool,
     ignore: Sequence[Polygon],
     advance: Callable[[float], None],
+    rotate: int = 0,
 ) -> Iterator[Example]:
     """Each video's example, in order. Short videos share a batch; `advance` is told seconds."""
     views, width = CROPS + 1 if crops else 1, extractor.spec.width
-    steps = (step for video in videos for step in _cut(_Recording(video), views, ignore))
+    steps = (step for video in videos for step in _cut(_Recording(video, rotate), views, ignore))
     kv_caches: dict[_Recording, list[KVCache]] = defaultdict(
         lambda: [extractor.encoder.new_memory() for _ in range(views)]
     )
@@ -150,14 +165,14 @@ def encode_videos(
                 yield Example.of(recording.video, values, spans, recording.seconds or None)
 
 
-def read_segments(video: Video, ignore: Sequence[Polygon]) -> Iterator[Segment]:
-    return Segmenter(ignore).cut_all(read_frames(video.path, video.seconds))
+def read_segments(video: Video, ignore: Sequence[Polygon], rotate: int = 0) -> Iterator[Segment]:
+    return Segmenter(ignore).cut_all(read_frames(video.path, video.seconds, rotate))
 
 
 def _cut(recording: _Recording, views: int, ignore: Sequence[Polygon]) -> Iterator[_Step]:
     segmenters = [Segmenter(ignore) for _ in range(views)]
     previous = 0.0
-    for now, frame in read_frames(recording.video.path, recording.video.seconds):
+    for now, frame in read_frames(recording.video.path, recording.video.seconds, recording.rotate):
         frames = [frame, *_ten_crops(frame)] if views > 1 else [frame]
         cuts = [each.push(now, view) for each, view in zip(segmenters, frames, strict=True)]
         for cut in zip(*cuts, strict=True):  # A batch must not keep its whole frames alive.

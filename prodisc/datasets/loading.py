@@ -66,6 +66,7 @@ def stream_examples(
     crops: bool = False,
     *,
     ignore: Sequence[Polygon] = (),
+    rotate: int = 0,
     device: str = "auto",
     weights: Path | None = None,
     second_look_weights: Path | None = None,
@@ -73,7 +74,9 @@ def stream_examples(
     """Each video's example, in order and one at a time. All the files are checked first."""
     if ignore and (crops or any(video.is_features for video in videos)):
         raise InputError("--ignore masks whole pictures, so it cannot apply to features or crops")
-    cache = FeatureCache(spec, crops, ignore, weights)
+    if rotate and any(video.is_features for video in videos):
+        raise InputError("--rotate turns pictures, so it cannot apply to features")
+    cache = FeatureCache(spec, crops, ignore, weights, rotate)
     lengths: dict[Video, float] = {}  # of those that must be encoded
 
     def locate_features(video: Video) -> Path:
@@ -97,7 +100,7 @@ def stream_examples(
         encoded: Iterator[Example] = iter(())
         if fresh:
             extractor = FeatureExtractor(spec, device, weights)
-            encoded = encode_videos(fresh, extractor, crops, ignore, advance)
+            encoded = encode_videos(fresh, extractor, crops, ignore, advance, rotate)
         for video, entry in zip(videos, entries, strict=True):
             if video in lengths:
                 example = next(encoded)
@@ -106,7 +109,7 @@ def stream_examples(
                 example = read_example(video, entry, crops)
             _check_events(example)
             if spec.kind == "camera" and not video.is_features:
-                segments = partial(read_segments, video, ignore)
+                segments = partial(read_segments, video, ignore, rotate)
                 looks = VideoLooks(
                     entry, segments, partial(shared_encoder, device, second_look_weights)
                 )

@@ -256,7 +256,8 @@ class Scorer:
 
 def _baseline_settings(settings: CameraSettings) -> str:
     """The settings that a camera's baseline depends on."""
-    return settings.model_dump_json(include={"normal", "ignore"})
+    turned = {"rotate"} if settings.rotate else set()  # Baselines from 0.1.0 do not name it.
+    return settings.model_dump_json(include={"normal", "ignore", *turned})
 
 
 def new_calibration(

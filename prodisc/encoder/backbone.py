@@ -1,5 +1,6 @@
 """OpenAI's CLIP models: their checked weights, the precision to run at, and ViT-B/16's sizes."""
 
+import logging
 import math
 import os
 import platform
@@ -28,6 +29,8 @@ TOKEN_STEP = 8
 
 FILE_NAME = "open_clip_model.safetensors"
 NORM_TOLERANCE = 1e-4
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -112,7 +115,11 @@ def choose_precision(name: str, exact: bool) -> Precision:
 
 def _find(name: str) -> torch.device:
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        try:
+            return _find("cuda" if torch.cuda.is_available() else "cpu")
+        except InputError as error:  # Such as a GPU that is too old for this build of torch.
+            _log.warning("using the processor, because of %s", error)
+            return _find("cpu")
     if name == "cpu":
         return torch.device(name)
     if name.partition(":")[0] != "cuda":

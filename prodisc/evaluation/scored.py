@@ -79,6 +79,7 @@ def score_videos(
         videos,
         model.spec,
         ignore=settings.ignore,
+        rotate=settings.rotate,
         device=device,
         weights=weights,
         second_look_weights=second_look_weights,

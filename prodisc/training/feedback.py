@@ -102,7 +102,9 @@ class _CameraBaselines:
 
     def head_inputs(self, stretch: Stretch) -> Floats:
         note = stretch.note
-        settings = CameraSettings(normal=note.settings.normal, ignore=note.settings.ignore)
+        settings = CameraSettings(
+            **note.settings.model_dump(include={"normal", "ignore", "rotate"})
+        )
         calibration = self._calibrations.get((note.camera, settings))
         if calibration is None:
             calibration = new_calibration(self._model, settings, self._weights)

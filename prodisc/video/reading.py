@@ -1,13 +1,18 @@
 """Frames from a video file, or from a folder of numbered pictures."""
 
 import logging
+import math
+import os
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
 from av.container import InputContainer
+from av.stream import Disposition
 
 from prodisc.errors import InputError
 from prodisc.features import Pixels
@@ -26,10 +31,20 @@ _JITTER_SECONDS = 1.0
 _SHORTFALL_SECONDS, _SHORTFALL_SHARE = 2.0, 0.25
 # Recorders start files between keyframes and lose the odd packet, and players pass over it.
 _MAX_UNDECODABLE_SHARE = 0.1
+_TS_SYNC_BYTE, _TS_PACKET_SIZES = 0x47, (188, 204)
+_MAX_PIXEL_ASPECT = 8  # Beyond this it is a mistake in the header.
 
 _log = logging.getLogger(__name__)
 
 Frames = Iterator[tuple[float, av.VideoFrame]]
+
+
+@dataclass(frozen=True)
+class _Display:
+    """How to show a frame. It rides in `frame.opaque`, since PyAV's frames can hold neither."""
+
+    rotate: int = 0  # degrees clockwise, on top of the video's own rotation
+    pixel_aspect: Fraction = Fraction(1)
 
 
 def open_video(path: Path) -> InputContainer:
@@ -41,8 +56,9 @@ def open_video(path: Path) -> InputContainer:
             "the file is empty" if path.is_file() and not path.stat().st_size else error.strerror
         )
         raise InputError(f"{path}: cannot be read as a video: {cause}") from None
-    decoder = container.streams.video[0].codec_context if container.streams.video else None
-    if decoder is None:
+    if container.streams.video and all(map(_is_cover, container.streams.video)):
+        fault = "has no video, only cover art"
+    elif not container.streams.video or not (decoder := video_stream(container).codec_context):
         fault = "has no video stream that can be decoded"
     elif decoder.width * decoder.height > MAX_PIXELS:
         fault = "its picture is too large: the limit is 8192 x 8192 pixels in all"
@@ -53,12 +69,17 @@ def open_video(path: Path) -> InputContainer:
     raise InputError(f"{path}: {fault}")
 
 
-def read_frames(path: Path, seconds: float | None = None) -> Frames:
+def video_stream(container: InputContainer) -> av.VideoStream:
+    return next(stream for stream in container.streams.video if not _is_cover(stream))
+
+
+def read_frames(path: Path, seconds: float | None = None, rotate: int = 0) -> Frames:
     """Every frame with its time in seconds from the first, which never runs backwards.
 
     A folder's pictures are spread evenly over `seconds`, or else come at the default rate.
     """
-    return _read_folder(path, seconds) if path.is_dir() else _read_file(path)
+    frames = _read_folder(path, seconds) if path.is_dir() else _read_file(path)
+    return ((time, rotated(frame, rotate)) for time, frame in frames)
 
 
 def probe(path: Path, seconds: float | None = None) -> float:
@@ -71,7 +92,7 @@ def probe(path: Path, seconds: float | None = None) -> float:
         return (container.duration or 0) / av.time_base
 
 
-def picture_at(path: Path, time: float, seconds: float | None = None) -> Pixels:
+def picture_at(path: Path, time: float, seconds: float | None = None, rotate: int = 0) -> Pixels:
     """The first picture at or after this time, or else the last one."""
     if path.is_dir():
         files = frame_files(path)
@@ -82,10 +103,10 @@ def picture_at(path: Path, time: float, seconds: float | None = None) -> Pixels:
         if time and container.format.name.startswith(_INDEXED_FORMATS):
             origin = (container.start_time or 0) / av.time_base
             container.seek(int((origin + time) * av.time_base))
-        for reached, frame in _timed(path, container, origin):
+        for reached, frame in _timed(path, container, origin):  # noqa: B007 (it is the result)
             if reached >= time:
-                return upright(frame)
-        return upright(frame)
+                break
+        return upright(rotated(frame.reformat(*true_size(frame), "rgb24"), rotate))
 
 
 def frame_rate(path: Path) -> float:
@@ -105,10 +126,49 @@ def frame_files(folder: Path) -> list[Path]:
     return [path for _, path in sorted(numbered)]
 
 
+def rotated(frame: av.VideoFrame, degrees: int) -> av.VideoFrame:
+    """Marks the frame to be turned clockwise wherever it is used. Its pixels stay as they are."""
+    if degrees:
+        frame.opaque = replace(_display(frame), rotate=degrees)
+    return frame
+
+
+def stretched(frame: av.VideoFrame, pixel_aspect: av.AVRational | None) -> av.VideoFrame:
+    """Marks a frame whose pixels are not square, as those of analogue recorders are not."""
+    ratio = Fraction(pixel_aspect.numerator, pixel_aspect.denominator) if pixel_aspect else 1
+    if ratio != 1 and 1 / _MAX_PIXEL_ASPECT <= ratio <= _MAX_PIXEL_ASPECT:
+        frame.opaque = replace(_display(frame), pixel_aspect=Fraction(ratio))
+    return frame
+
+
+def quarter_turns(frame: av.VideoFrame) -> int:
+    """Anticlockwise, to stand it upright."""
+    return round((frame.rotation - _display(frame).rotate) / 90) % 4
+
+
+def pixel_aspect(frame: av.VideoFrame) -> Fraction:
+    return _display(frame).pixel_aspect
+
+
+def true_size(frame: av.VideoFrame, longest: float = math.inf) -> tuple[int, int]:
+    """Its width and height in square pixels, before any turn, with no side over `longest`."""
+    width, height = float(frame.width * pixel_aspect(frame)), frame.height
+    scale = min(1, longest / max(width, height))
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
 def upright(frame: av.VideoFrame) -> Pixels:
     """The frame in RGB, turned as a player would show it."""
-    turned = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+    turned = np.rot90(frame.to_ndarray(format="rgb24"), quarter_turns(frame))
     return turned.astype(np.uint8, order="C")
+
+
+def _display(frame: av.VideoFrame) -> _Display:
+    return frame.opaque if isinstance(frame.opaque, _Display) else _Display()
+
+
+def _is_cover(stream: av.VideoStream) -> bool:
+    return bool(stream.disposition & Disposition.attached_pic)
 
 
 def _read_folder(folder: Path, seconds: float | None) -> Frames:
@@ -144,22 +204,30 @@ def _timed(path: Path, container: InputContainer, origin: float | None = None) -
 
 def _decode(path: Path, container: InputContainer) -> Iterator[av.VideoFrame]:
     """The frames of the first video stream. A file that breaks off is an error, not a short one."""
-    video = container.streams.video[0]
-    reached, decoded, undecodable = 0.0, 0, 0
+    video = video_stream(container)
+    reached, decoded, undecodable, ends_broken = 0.0, 0, 0, False
     try:
         for packet in container.demux():
             if packet.time_base and (ticks := packet.pts or packet.dts) is not None:
                 reached = max(reached, float((ticks + (packet.duration or 0)) * packet.time_base))
+            if packet.stream_index != video.index:
+                continue
+            # The empty packet at the end only flushes the last frames out.
+            ends_broken = packet.is_corrupt if packet.size else ends_broken
             try:
-                frames = video.decode(packet) if packet.stream_index == video.index else []
+                frames = video.decode(packet)
             except av.InvalidDataError:
-                undecodable += 1
+                undecodable, ends_broken = undecodable + 1, True
             else:
                 decoded += len(frames)
-                yield from frames
+                ends_broken |= any(frame.is_corrupt for frame in frames)
+                yield from (stretched(frame, video.sample_aspect_ratio) for frame in frames)
     except av.FFmpegError as error:
         raise InputError(f"{path}: damaged at {reached:.1f} s: {error.strerror}") from None
-    _check_length(path, container, reached)
+    if container.format.name.startswith(_INDEXED_FORMATS):
+        _check_length(path, container, reached)
+    elif decoded:
+        _check_end(path, container, ends_broken)
     if undecodable > _MAX_UNDECODABLE_SHARE * (decoded + undecodable):
         raise InputError(f"{path}: damaged: {undecodable} frames cannot be decoded")
     if not decoded:
@@ -169,9 +237,7 @@ def _decode(path: Path, container: InputContainer) -> Iterator[av.VideoFrame]:
 
 
 def _check_length(path: Path, container: InputContainer, reached: float) -> None:
-    if not container.format.name.startswith(_INDEXED_FORMATS):
-        return
-    video, stated = container.streams.video[0], (container.duration or 0) / av.time_base
+    video, stated = video_stream(container), (container.duration or 0) / av.time_base
     if container.format.name == "avi":  # FFmpeg shrinks the duration to fit what is left.
         stated = float(video.frames * (video.time_base or 0))
     allowed = max(min(_SHORTFALL_SECONDS, _SHORTFALL_SHARE * stated), 1 / _rate(container))
@@ -179,5 +245,22 @@ def _check_length(path: Path, container: InputContainer, reached: float) -> None
         raise InputError(f"{path}: cut short: it ends at {reached:.1f} s of {stated:.1f} s")
 
 
+def _check_end(path: Path, container: InputContainer, ends_broken: bool) -> None:
+    """Other formats state no length, but a cut all but always falls inside a frame."""
+    if ends_broken or (container.format.name == "mpegts" and _is_torn(path)):
+        raise InputError(
+            f"{path}: cut short: it breaks off inside a frame. "
+            "To use what there is, copy it with: ffmpeg -i FILE -c copy NEW.mkv"
+        )
+
+
+def _is_torn(path: Path) -> bool:
+    """Whether a transport stream ends inside a packet. Recorders may pad theirs with zeros."""
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - max(_TS_PACKET_SIZES)))
+        tail = file.read().rjust(max(_TS_PACKET_SIZES), b"\0")
+    return any(tail) and all(tail[-size] != _TS_SYNC_BYTE for size in _TS_PACKET_SIZES)
+
+
 def _rate(container: InputContainer) -> float:
-    return float(container.streams.video[0].guessed_rate or DEFAULT_RATE)
+    return float(video_stream(container).guessed_rate or DEFAULT_RATE)

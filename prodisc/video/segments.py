@@ -23,6 +23,7 @@ from prodisc.features import (
 from prodisc.settings import Polygon
 from prodisc.video.crops import second_look_pictures
 from prodisc.video.motion import Motion, MotionMeter
+from prodisc.video.reading import quarter_turns
 
 # A model records these, and one that was trained with others is refused.
 _PARAMS = CAMERA_FEATURES.video
@@ -117,8 +118,7 @@ class _Scaler:
         self._ignored = under_masks(ignore, size, _PARAMS.mask_margin).nonzero()
 
     def scale(self, frame: av.VideoFrame) -> Pixels:
-        quarter_turns = round(frame.rotation / 90)
-        upright = np.rot90(self._reformat(frame).to_ndarray(), quarter_turns)
+        upright = np.rot90(self._reformat(frame).to_ndarray(), quarter_turns(frame))
         picture: Pixels = upright.astype(np.uint8, order="C")
         picture[self._ignored] = _PARAMS.mask_grey
         return picture
@@ -135,7 +135,7 @@ def under_masks(ignore: Sequence[Polygon], size: int, margin: int) -> NDArray[np
 def _second_look(frame: av.VideoFrame, ignore: Sequence[Polygon], heat: Floats | None) -> Pixels:
     # The frame's own reformatter may be in use on another thread.
     pixels = VideoReformatter().reformat(frame, format="rgb24", threads=1).to_ndarray()
-    picture = np.rot90(pixels, round(frame.rotation / 90)).astype(np.uint8, order="C")
+    picture = np.rot90(pixels, quarter_turns(frame)).astype(np.uint8, order="C")
     for polygon in ignore:
         corners = np.rint(np.array(polygon) * picture.shape[1::-1]).astype(np.int32)
         cv2.fillPoly(picture, [corners], (_PARAMS.mask_grey,) * 3)

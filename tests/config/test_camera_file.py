@@ -1,5 +1,6 @@
 import logging
 import os
+import ssl
 import subprocess
 import sys
 from urllib.parse import quote, unquote, urlsplit
@@ -12,7 +13,7 @@ from monitor.config import load_config
 from monitor.config.addresses import stream_address
 from monitor.logs import RedactingFormatter
 from prodisc.errors import InputError
-from tests.service.rig import ROOT, monitor_command, write_config
+from tests.service.rig import ROOT, certificate, monitor_command, write_config
 
 GATE = "cameras:\n  gate:\n    url: rtsp://gate.example/1\n"
 
@@ -25,6 +26,17 @@ def load(tmp_path):
         return load_config(path)
 
     return load
+
+
+def test_a_certificate_is_read_as_pem_or_der_and_its_key_stays_behind(load, tmp_path):
+    pem = certificate(tmp_path / "a.crt").read_text()
+    (tmp_path / "both.pem").write_text((tmp_path / "a.key").read_text() + pem, newline="\r\n")
+    (tmp_path / "a.cer").write_bytes(der := ssl.PEM_cert_to_DER_cert(pem))
+    for name in ("a.crt", "both.pem", "a.cer"):
+        tls = load(f"{GATE}    tls_ca: {name}\n").cameras["gate"].tls
+        assert tls.verify and ssl.PEM_cert_to_DER_cert(tls.authorities) == der
+    with pytest.raises(InputError, match="keep one"):
+        load(f"{GATE}    tls_ca: a.crt\n    tls_verify: false\n")
 
 
 def test_the_smallest_file_gets_defaults(load, tmp_path):
@@ -91,6 +103,9 @@ def test_paths_start_at_the_file(load, tmp_path):
         (GATE + "    password: ${UNSET:-MARKED}\n", 4, "no default"),
         (GATE + "    password: &MARKED 2\n", 4, "anchor that nothing uses"),
         (GATE + "      password MARKED\n", 3, "space in its path"),
+        (GATE + "    rotate: 45\n", 4, "0, 90, 180 or 270"),
+        (GATE + "    tls_ca: absent.pem\n", 4, "no such file"),
+        (GATE + "    tls_ca: cams.yaml\n", 4, "holds no certificate"),
         (GATE + "    ignore: [[0, 0], [1, 0], [1, 1]]\n", 4, "list of polygons"),
         (GATE + "    ignore: [[[0, 0], [1, 0], [1, 1], [0, 1]]]\n", 4, "whole picture"),
         (GATE + "    ignore: [[[0,0], [1,0], [1,1]], [[0,0], [0,1], [1,1]]]\n", 4, "whole picture"),

@@ -230,6 +230,17 @@ def test_a_scheduled_watch_phrase_leaves_an_open_alert_alone(starter, fall):
     assert all(each.alert and not each.opened for each in camera.sees(held(fall, MINUTE)))
 
 
+def test_a_new_rotation_starts_the_baseline_afresh(starter, room):
+    taught = ClockedScorer(starter)
+    taught.sees(room)
+    learnt, afresh = taught.scorer.saved_baseline(), ClockedScorer(starter, rotate=90)
+    assert ClockedScorer(starter, learnt, rotate=0).scorer.saved_baseline() == learnt
+    restarted = ClockedScorer(starter, learnt, rotate=90)
+    taught.scorer.apply(CameraSettings(rotate=90))
+    for camera in (restarted, taught):
+        assert camera.scorer.saved_baseline() == afresh.scorer.saved_baseline()
+
+
 def test_a_damaged_baseline_starts_afresh(starter, room):
     assert ClockedScorer(starter, b"not calibration").sees(room) == ClockedScorer(starter).sees(
         room

@@ -19,6 +19,7 @@ from monitor.ingest.network_source import NetworkSource
 from monitor.ingest.reconnect_loop import CameraWorker
 from monitor.ingest.rtsp_lockout import LockoutGuard
 from monitor.messages import Tls
+from prodisc.settings import CameraSettings
 from tests.service.rig import wait_for
 
 
@@ -50,7 +51,7 @@ class Camera:
 
 
 @contextmanager
-def watching(source, logins=None, ignore=(), connect=streams.open_stream, tls=None):
+def watching(source, logins=None, connect=streams.open_stream, tls=None, **settings):
     streams.configure_readers()
     is_live = isinstance(source, str)
     camera = Camera(
@@ -58,7 +59,7 @@ def watching(source, logins=None, ignore=(), connect=streams.open_stream, tls=No
         if is_live
         else FileSource(source)
     )
-    camera.worker = CameraWorker(camera.source, ignore, camera.take)
+    camera.worker = CameraWorker(camera.source, CameraSettings(**settings), camera.take)
     camera.worker.start("camera")
     try:
         yield camera

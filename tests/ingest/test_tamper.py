@@ -8,6 +8,7 @@ from monitor.health import Status
 from monitor.ingest.reconnect_loop import CameraWorker
 from monitor.ingest.source import Picture, Source
 from monitor.ingest.tamper import TamperDetector
+from prodisc.settings import CameraSettings
 from prodisc.video.reading import read_frames
 from prodisc.video.segments import Segmenter
 from tests.service.rig import make_video, wait_for
@@ -38,7 +39,7 @@ class Replay(Source):
 
 def watch(video, ignore=()):
     source, cuts = Replay(video), []
-    CameraWorker(source, ignore, cuts.append).start("camera")
+    CameraWorker(source, CameraSettings(ignore=ignore), cuts.append).start("camera")
     wait_for(lambda: source.has_ended)
     return source.statuses, [cut.segment.start for cut in cuts]
 
@@ -57,6 +58,16 @@ def test_a_repeated_frame_is_frozen_until_it_moves_again(room, pattern, tmp_path
     assert statuses[4 * 25] is Status.WATCHING
     assert statuses[4 * 59] is Status.FROZEN
     assert statuses[-1] is Status.WATCHING
+
+
+@pytest.mark.parametrize(("sensor", "status"), [("null", Status.FROZEN), (NOISE, Status.WATCHING)])
+def test_a_ticking_clock_hides_no_frozen_picture_and_freezes_no_still_one(
+    room, tmp_path, sensor, status
+):
+    ticking = "-f lavfi -i testsrc2=s=96x18:r=4"  # It moves more than any clock's digits.
+    graph = f"-filter_complex [0]{STILL},{sensor}[a];[a][1]overlay=8:4 -t 50"
+    statuses, _ = watch(make_video(tmp_path / "a.mp4", "-i", room, ticking, graph, X264))
+    assert set(statuses[4 * 45 :]) == {status}
 
 
 @pytest.mark.parametrize(

@@ -121,6 +121,21 @@ def test_commands_change_a_running_camera(driven, pattern, tmp_path):
     assert len(driven.of(messages.Scored, "gate")) == scored
 
 
+def test_a_new_rotation_turns_the_preview_and_the_snapshot_at_once(driven, pattern):
+    driven.obey(messages.AddCamera("gate", pattern, NEVER))
+    driven.run_until(messages.Scored, "gate")
+    driven.obey(messages.ChangeSettings("gate", NEVER.model_copy(update={"rotate": 90})))
+    waiting = len(driven.of(messages.Scored, "gate")) + scheduler.MAX_WAITING
+    driven.run_until(messages.Scored, "gate", waiting + 1)
+    driven.obey(
+        messages.TakePreview("gate"),
+        messages.ChangeSettings("gate", ALWAYS.model_copy(update={"rotate": 90})),
+    )
+    [alert] = driven.run_until(messages.AlertOpened, "gate")
+    [preview] = driven.of(messages.Preview, "gate")
+    assert shape(alert.snapshot) == shape(preview.jpeg) == (320, 240)
+
+
 def test_a_false_alarm_that_is_taken_back_is_forgotten(driven, pattern):
     driven.obey(messages.AddCamera("gate", pattern, ALWAYS))
     [alert] = driven.run_until(messages.AlertOpened, "gate")

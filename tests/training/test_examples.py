@@ -61,7 +61,7 @@ def test_a_second_run_loads_no_clip_even_for_a_renamed_file(site, no_clip, tmp_p
     np.testing.assert_array_equal(again.spans, first.spans)
 
 
-@pytest.mark.parametrize("change", ["file", "spec", "mask", "weights", "crops"])
+@pytest.mark.parametrize("change", ["file", "spec", "mask", "rotate", "weights", "crops"])
 def test_whatever_changes_the_features_misses_the_cache(site, no_clip, tmp_path, change):
     path = shutil.copy(site[1][0].video.path, tmp_path / "a.mp4")
     if change == "file":
@@ -69,6 +69,7 @@ def test_whatever_changes_the_features_misses_the_cache(site, no_clip, tmp_path,
     options = {
         "spec": {"spec": CLIP_FEATURES},
         "mask": {"ignore": [((0, 0), (1, 0), (1, 1))]},
+        "rotate": {"rotate": 90},
         "weights": {"weights": path},
         "crops": {"crops": True},
     }

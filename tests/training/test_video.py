@@ -3,6 +3,7 @@ import pytest
 
 from prodisc.errors import InputError
 from prodisc.video.reading import open_video, picture_at, read_frames
+from tests.service import rig
 from tests.training.making import make_video
 
 
@@ -29,6 +30,33 @@ def test_a_file_cut_short_is_not_taken_for_a_short_video(tmp_path, name):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(InputError, match=r"cut short|damaged"):
         times(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [
+        *((name, rig.H264) for name in ("a.ts", "a.m2ts", "a.flv", "a.h264")),
+        ("h265.ts", rig.H265),
+        ("a.mpg", "-r 25"),
+        ("a.wmv", ""),
+    ],
+)
+def test_a_file_that_states_no_length_is_named_when_cut_and_can_be_rescued(tmp_path, name, codec):
+    path = rig.pattern_video(tmp_path / name, codec)
+    whole = len(times(path))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 3 + 1])
+    with pytest.raises(InputError, match="cut short"):
+        times(path)
+    if name.endswith("ts"):
+        assert 0 < len(times(rig.make_video(tmp_path / "new.mkv", "-i", path, "-c copy"))) < whole
+
+
+def test_cover_art_is_not_a_video(tmp_path):
+    art = rig.make_video(tmp_path / "art.jpg", "-f lavfi -i testsrc2 -frames 1")
+    cover = "-map 0 -map 1 -c:v copy -disposition:v attached_pic"
+    song = rig.make_video(tmp_path / "a.m4a", "-f lavfi -i sine=d=3 -i", art, cover)
+    with pytest.raises(InputError, match="only cover art"):
+        times(song)
 
 
 @pytest.mark.parametrize("spoilt", [1, 20])

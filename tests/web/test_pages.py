@@ -18,6 +18,7 @@ from monitor.web.alerts import ALERTS_PER_PAGE
 from monitor.web.cameras import TILES_PER_PAGE, count_alerts
 from monitor.web.charts import Chart
 from prodisc.detector.hysteresis import Hysteresis
+from tests.service.rig import MJPEG, pattern_video
 from tests.web.rig import PASSWORD, Site, send_form
 
 AWKWARD_NAMES = ["a/b", "Café 2", "<i>", "..", "01", "a&name=b#c", "\"' x='", "50%2F"]
@@ -134,6 +135,12 @@ def test_a_clip_can_be_sought_in_and_one_that_cannot_be_converted_can_be_downloa
     broken = site.alert("gate", clip=b"not a video", codec="hevc")
     assert "could not be converted" in operator.get(f"/alerts/{broken}/clip.mp4").text
     assert operator.get(f"/alerts/{broken}/clip.mp4?original=1").content == b"not a video"
+
+
+def test_an_mjpeg_clip_is_downloaded_as_h264(site, operator, tmp_path):
+    clip = pattern_video(tmp_path / "a.mp4", MJPEG, seconds=1).read_bytes()
+    alert = site.alert("gate", clip=clip, codec="mjpeg")
+    assert b"avc1" in operator.get(f"/alerts/{alert}/clip.mp4?original=1").content
 
 
 class Proxy(httpx.HTTPTransport):

@@ -22,12 +22,12 @@ _EXTRA_MODULES = ("matplotlib", "umap")
 class Report:
     """Made before the long work, so that a missing extra or a bad folder costs no time."""
 
-    def __init__(self, folder: Path, model: Model, videos: int) -> None:
+    def __init__(self, folder: Path, model: Model, videos: int, rotate: int = 0) -> None:
         if missing := [name for name in _EXTRA_MODULES if not find_spec(name)]:
             raise InputError(f"--report needs {missing[0]}: pip install '.[report]' in a checkout")
         folder.mkdir(parents=True, exist_ok=True)
         self._path = folder / "report.html"
-        self._model = model
+        self._model, self._rotate = model, rotate
         self._points_per_video = max(MAP_POINTS // videos, 1)
         self._points: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
@@ -50,7 +50,7 @@ class Report:
         from prodisc.evaluation.report import figures, page  # These need the extra.
 
         feature_map = figures.feature_map(*map(np.concatenate, zip(*self._points, strict=True)))
-        html = page.render(title, summary, results, threshold, feature_map)
+        html = page.render(title, summary, results, threshold, feature_map, self._rotate)
         with replacing(self._path) as draft:
             draft.write_text(html, encoding="utf-8", errors="replace")
         return self._path

@@ -46,6 +46,7 @@ def render(
     results: Sequence[ScoredVideo],
     threshold: float,
     feature_map: str | None,
+    rotate: int,
 ) -> str:
     misses = sorted(
         (_best_chance(each) for each in results if _is_missed(each)), key=lambda at: at.score
@@ -63,8 +64,8 @@ def render(
         roc=figures.roc(results),
         trade_off=figures.trade_off(results, threshold),
         feature_map=feature_map,
-        misses=[_mistake(at, "highest score", threshold) for at in misses[:WORST_SHOWN]],
-        false_alerts=[_mistake(at, "score", threshold) for at in false[:WORST_SHOWN]],
+        misses=[_mistake(at, "highest score", threshold, rotate) for at in misses[:WORST_SHOWN]],
+        false_alerts=[_mistake(at, "score", threshold, rotate) for at in false[:WORST_SHOWN]],
         curves=[
             _Card(each, _outcome(each), figures.score_curve(each, threshold))
             for each in _spread(results)
@@ -91,9 +92,11 @@ def _worst_false_alert(result: ScoredVideo) -> _Moment:
     return _Moment(result, int(indices[result.scores[indices].argmax()]))
 
 
-def _mistake(moment: _Moment, name: str, threshold: float) -> _Card:
+def _mistake(moment: _Moment, name: str, threshold: float, rotate: int) -> _Card:
     result, video = moment.result, moment.result.video
-    picture = None if video.is_features else picture_at(video.path, moment.time, video.seconds)
+    picture = (
+        None if video.is_features else picture_at(video.path, moment.time, video.seconds, rotate)
+    )
     return _Card(
         result,
         f"{name} {moment.score:.2f} at {moment.time:.1f} s",
