@@ -176,7 +176,7 @@ def _cut(recording: _Recording, views: int, ignore: Sequence[Polygon]) -> Iterat
         frames = [frame, *_ten_crops(frame)] if views > 1 else [frame]
         cuts = [each.push(now, view) for each, view in zip(segmenters, frames, strict=True)]
         for cut in zip(*cuts, strict=True):  # A batch must not keep its whole frames alive.
-            yield recording, [replace(each, second_look=_no_pictures) for each in cut]
+            yield recording, [replace(each, full_picture=_no_pictures) for each in cut]
         recording.seconds = now + (now - previous)  # It lasts as long as the one before.
         previous = now
     for cut in zip(*(each.cut_all(()) for each in segmenters), strict=True):

@@ -40,8 +40,10 @@ class Segment:
     picture: Pixels  # (224, 224, 3) RGB: the whole of the last frame, squashed
     motion: Motion
     look: Floats
-    # Makes the pictures of a second look, so it keeps the whole frame alive.
-    second_look: Callable[[], Pixels]
+    full_picture: Callable[[], Pixels]  # the last frame at its own size, which it keeps alive
+
+    def second_look(self) -> Pixels:
+        return second_look_pictures(self.full_picture(), self.motion.heat)
 
 
 class Segmenter:
@@ -87,8 +89,8 @@ class Segmenter:
         motion = self._meter.measure(greys, [time for time, _ in three])
         picture = self._pictures.scale(last[1])
         start = self._index * SEGMENT_SECONDS
-        second = partial(_second_look, last[1], self._ignore, motion.heat)
-        return Segment(start, start + SEGMENT_SECONDS, picture, motion, _look(picture), second)
+        full = partial(_full_picture, last[1], self._ignore)
+        return Segment(start, start + SEGMENT_SECONDS, picture, motion, _look(picture), full)
 
     def _is_after_gap(self, time: float) -> bool:
         """Things jump across lost frames, and that is not motion. A slow camera loses none."""
@@ -132,14 +134,14 @@ def under_masks(ignore: Sequence[Polygon], size: int, margin: int) -> NDArray[np
     return cv2.dilate(mask, np.ones((2 * margin + 1,) * 2, np.uint8)).astype(bool)
 
 
-def _second_look(frame: av.VideoFrame, ignore: Sequence[Polygon], heat: Floats | None) -> Pixels:
+def _full_picture(frame: av.VideoFrame, ignore: Sequence[Polygon]) -> Pixels:
     # The frame's own reformatter may be in use on another thread.
     pixels = VideoReformatter().reformat(frame, format="rgb24", threads=1).to_ndarray()
     picture = np.rot90(pixels, quarter_turns(frame)).astype(np.uint8, order="C")
     for polygon in ignore:
         corners = np.rint(np.array(polygon) * picture.shape[1::-1]).astype(np.int32)
         cv2.fillPoly(picture, [corners], (_PARAMS.mask_grey,) * 3)
-    return second_look_pictures(picture, heat)
+    return picture
 
 
 def _look(picture: Pixels) -> Floats:
