@@ -34,7 +34,7 @@ lint: $(VENV)/.installed-dev
 
 # Fetched first, so that no test's patience runs out during the download.
 clip: $(VENV)/.installed-dev
-	@$(BIN)/python -c 'from prodisc.encoder.backbone import Weights; Weights()'
+	@$(BIN)/python -c 'from prodisc.encoder.backbone import VIT_L14, Weights; Weights(); Weights(None, VIT_L14)'
 
 # The RTSP tests skip without it.
 mediamtx: | $(BIN)/pip

@@ -1,8 +1,11 @@
 """The seam between the hub and a watcher: plain data, commands one way and messages the other."""
 
+import socket
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
+from typing import NamedTuple
 from uuid import uuid4
 
 import numpy as np
@@ -11,6 +14,23 @@ from numpy.typing import NDArray
 from monitor.health import Status
 from prodisc.features import Box, FeatureSpec, Floats
 from prodisc.settings import CameraSettings
+
+
+class LookResult(StrEnum):
+    """What came of a second look that was due."""
+
+    TAKEN = "taken"
+    OVERLOADED = "overloaded"
+    LOADING = "loading"
+    UNAVAILABLE = "unavailable"  # Its weights are missing, or its encoder fails.
+
+
+class HandedAlert(NamedTuple):
+    """An open alert, as the next watcher needs it."""
+
+    threshold: float
+    event: str
+    rule: str | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +59,7 @@ class LoadModel:
     device: str = "auto"
     clip_weights: Path | None = None
     content: bytes = field(default=b"", repr=False)
+    second_look_weights: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -61,7 +82,7 @@ class AddCamera(CameraCommand):
     source: str | Path = field(repr=False)  # an address with its login, or a video file
     settings: CameraSettings
     baseline: bytes | None = field(default=None, repr=False)
-    open_alerts: Mapping[str, float] = field(default_factory=dict)  # the threshold of each, by id
+    open_alerts: Mapping[str, HandedAlert] = field(default_factory=dict)  # by id
     quarantined_for: float = 0.0  # seconds to leave it unopened, because it crashes watchers
     node_labels: Mapping[str, str] = field(default_factory=dict)  # that its node must have
     tls: Tls = field(default_factory=Tls)
@@ -163,6 +184,14 @@ class Ready:
 
 
 @dataclass(frozen=True)
+class SecondLookState:
+    """The second look's encoder has loaded, or has failed."""
+
+    fault: str  # empty if it works
+    host: str = field(default_factory=socket.gethostname)
+
+
+@dataclass(frozen=True)
 class Refused:
     """A command named bad input, or a camera gave some."""
 
@@ -223,6 +252,8 @@ class Losses(CameraMessage):
 class Scored(CameraMessage):
     score: float
     latency: float  # seconds since the segment's last frame was received
+    alert_scores: Mapping[str, float] = field(default_factory=dict)  # each open alert's own, by id
+    look: LookResult | None = None  # if one was due
 
 
 @dataclass(frozen=True)
@@ -235,6 +266,9 @@ class AlertOpened(CameraMessage):
     box: Box | None
     snapshot: bytes | None = field(repr=False)  # JPEG
     features: TimedFeatures  # the lead-in, up to the segment that opened it
+    event: str | None = None  # the built-in event or the phrase
+    rule: str | None = None
+    second_look: LookResult | None = None  # None if it needed none
 
 
 @dataclass(frozen=True)
@@ -307,5 +341,5 @@ class Taught(CameraMessage):
 
 
 _WatcherMessage = Started | WatcherHeartbeat | WatcherLoad | Ready | Refused | RefusedLogins
-Message = _WatcherMessage | CameraMessage | Lost | Unassigned | Unplaced
+Message = _WatcherMessage | SecondLookState | CameraMessage | Lost | Unassigned | Unplaced
 Send = Callable[[Message], None]

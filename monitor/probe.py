@@ -36,6 +36,8 @@ GIVE_UP_SECONDS = 75.0  # "Smart" codecs can take a minute over the first.
 KEPT_SEGMENTS = 7
 
 TIMED_CAMERAS = 12
+LOOKS_A_SECOND = 2 / 60  # on a busy camera
+LOOK_COST = 9  # in whole pictures of the first stage, which spares the probe a large download
 
 AT_ONCE = 16
 COMFORTABLE_SHARE = 0.8
@@ -144,12 +146,14 @@ def estimate(config: Config, working: Sequence[ProbeResult], cameras: int) -> Lo
     decoding = cameras * sum(each.cores for each in working) / len(working) / cores
     a_second = cameras / SEGMENT_SECONDS
     typical = sum(later) / len(later) if later else worst
+    looks = cameras * LOOKS_A_SECOND * LOOK_COST * worst if model.params.second_look else 0
+    busy = sum(any(each.motion.figures.area for each in result.segments) for result in working)
     return LoadEstimate(
         f"{encoder.device} ({encoder.precision})",
         cores,
         decoding,
-        now=decoding + a_second * typical,
-        worst=decoding + a_second * max(typical, worst),
+        now=decoding + a_second * typical + looks * busy / len(working),
+        worst=decoding + a_second * max(typical, worst) + looks,
     )
 
 

@@ -179,3 +179,18 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: The monitor refused its camera file or model, and runs on the old settings
+
+  - name: skipped second looks page, but not a few, nor those while the weights load
+    interval: 1m
+    input_series:
+      - {series: 'prodisc_second_looks_total{instance="a", result="taken"}', values: 0+1x40}
+      - {series: 'prodisc_second_looks_total{instance="a", result="overloaded"}', values: 0+1x40}
+      - {series: 'prodisc_second_looks_total{instance="b", result="taken"}', values: 0+20x40}
+      - {series: 'prodisc_second_looks_total{instance="b", result="overloaded"}', values: 0+1x40}
+      - {series: 'prodisc_second_looks_total{instance="b", result="loading"}', values: 0+20x40}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: ProdiscSecondLookMissing
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "Second looks are being skipped, so fewer events are caught"}

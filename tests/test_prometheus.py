@@ -121,6 +121,7 @@ def samples_at(second):
         'camera_status{camera="gate",status="watching"}': 1,
         'verdicts_total{verdict="real"}': events,
         'notifications_total{sink="webhook",result="dropped"}': events,
+        'second_looks_total{result="overloaded"}': events,
         'outbox_pending{sink="webhook"}': 0,
         'outbox_oldest_seconds{sink="webhook"}': 0,
         'score_latency_seconds_bucket{le="1"}': age,
@@ -168,7 +169,8 @@ def test_every_rule_notices_its_trouble_and_each_short_anomaly_pages(recorded):
 def test_the_dashboard_counts_every_event_once(recorded, step):
     panels = [panel_of("Alerts in this period", "stat")]
     panels += [
-        panel_of(t, "timeseries") for t in ("Alerts opened", "Verdicts", "Trouble", "Messages")
+        panel_of(t, "timeseries")
+        for t in ("Alerts opened", "Verdicts", "Trouble", "Messages", "Second looks")
     ]
     for panel in panels:
         for [bars] in recorded.draw(panel, step):

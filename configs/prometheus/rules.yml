@@ -56,6 +56,15 @@ groups:
         annotations:
           summary: Camera {{ $labels.camera }} is up, but most of its video is not scored
 
+      - alert: ProdiscSecondLookMissing
+        expr: |
+          sum without (result) (increase(prodisc_second_looks_total{result=~"overloaded|unavailable"}[30m]))
+          > sum without (result) (increase(prodisc_second_looks_total[30m])) / 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Second looks are being skipped, so fewer events are caught
+
       - alert: ProdiscDeliveryFailing
         expr: |
           prodisc_outbox_oldest_seconds > 300

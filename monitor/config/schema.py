@@ -123,6 +123,7 @@ class Config(_Defaults):
     )
     model: LocalFile | None = Field(default=None, description="By default, the starter model.")
     clip_weights: LocalFile | None = Field(default=None, description="For a site with no internet.")
+    second_look_weights: LocalFile | None = Field(default=None, description="The same, ViT-L/14's.")
     device: Device = Field(default="auto", description="Where CLIP runs.")
     gpus: tuple[Gpu, ...] = Field(default=(), description="This machine's: a watcher for each.")
     watchers: int = Field(

@@ -126,6 +126,8 @@ def _log(alert: Alert) -> None:
         f"kind={alert.kind}",
         alert.threshold and f"score={alert.score:.3f} threshold={alert.threshold:.3g}",
         f"description={alert.description!r}",
+        alert.event and f"event={alert.event!r}",
+        alert.second_look and f"second_look={alert.second_look}",
         alert.muted and f"not_sent={alert.muted}",
         f"id={alert.id}",
     ]

@@ -31,6 +31,7 @@ class HubApi:
         self.cameras, self.camera, self.preview = hub.cameras, hub.camera, hub.preview
         self.set_verdict, self.report_missed = hub.judge, hub.missed
         self.alerts, self.alert = hub.store.alerts.find, hub.store.alerts.get
+        self.alerted_events = hub.store.alerts.events
         self.scores, self.curve = hub.store.scores.between, hub.store.curve
 
     @property

@@ -35,7 +35,7 @@ class CameraView(NamedTuple):
     peak: float | None  # the last minute's highest
     threshold: float | None
     settings: CameraSettings
-    alert: Alert | None  # the newest open anomaly
+    open_alerts: tuple[Alert, ...]  # its anomalies, oldest first
     armed: bool
     trial: bool
     alerts: int
@@ -43,6 +43,11 @@ class CameraView(NamedTuple):
     dropped_segments: int
     damaged_frames: int
     reconnects: int
+
+    @property
+    def alert(self) -> Alert | None:
+        """The newest open anomaly."""
+        return self.open_alerts[-1] if self.open_alerts else None
 
 
 @dataclass
@@ -95,7 +100,9 @@ class CameraState:
         """Judged by the scores themselves, so that a hung watcher cannot look healthy."""
         return self.status is Status.WATCHING and now - self._scored_at < STALE_SECONDS
 
-    def view(self, now: float, model_threshold: float | None, alert: Alert | None) -> CameraView:
+    def view(
+        self, now: float, model_threshold: float | None, alerts: tuple[Alert, ...]
+    ) -> CameraView:
         is_scored = self.is_scored(now)
         recent = (score for at, score in self._peaks if now - at <= PEAK_SECONDS)
         return CameraView(
@@ -106,7 +113,7 @@ class CameraState:
             peak=next(recent) if is_scored else None,
             threshold=self.settings.threshold or model_threshold,
             settings=self.settings,
-            alert=alert,
+            open_alerts=alerts,
             armed=self.armed,
             trial=self.config.trial,
             alerts=self.alerts,
@@ -131,9 +138,9 @@ class Cameras:
         return self.model.fingerprint if self.model else None
 
     def view(self, camera: CameraState, now: float) -> CameraView:
-        anomalies = self._alerts.of(camera.name)
+        anomalies = tuple(held.alert for held in self._alerts.of(camera.name))
         threshold = self.model.threshold if self.model else None
-        return camera.view(now, threshold, anomalies[-1].alert if anomalies else None)
+        return camera.view(now, threshold, anomalies)
 
     def configure(self, config: Config, wall: float) -> list[messages.Command]:
         """The commands that bring a watcher up to date, leaving alone the unchanged cameras."""
@@ -158,7 +165,9 @@ class Cameras:
     def for_a_new_watcher(self, camera: CameraState) -> list[messages.Command]:
         """The camera's latest state, with the alerts and feedback that no watcher has now."""
         open_alerts = {
-            held.alert.id: held.alert.threshold
+            held.alert.id: messages.HandedAlert(
+                held.alert.threshold, held.alert.event or "", held.alert.rule
+            )
             for held in self._alerts.of(camera.name)
             if held.alert.threshold and held.handed_over_at < math.inf
         }
@@ -221,12 +230,12 @@ class Cameras:
     def handle(self, message: messages.CameraMessage, now: float, wall: float) -> None:
         camera = self.by_name.get(message.camera)
         match message:
-            case messages.Scored(name, score, latency) if camera:
+            case messages.Scored(name, score, latency, own) if camera:
                 if math.isfinite(score):  # Otherwise the camera goes stale: offline, never calm.
                     camera.record(now, score)
                     self._store.scores.add(name, wall - latency, score)
                     for held in self._alerts.of(name):
-                        held.peak = max(held.peak or 0, score)
+                        held.peak = max(held.peak or 0, own.get(held.alert.id, score))
             case messages.BaselineUpdate(name, data, command_id):
                 self._store.baselines.save(name, data)
                 if camera and command_id:
@@ -286,7 +295,9 @@ class Cameras:
                 self._count_losses(camera, message, now)
 
     def _open_anomaly(self, camera: CameraState, opened: messages.AlertOpened, now: float) -> None:
-        self._alerts.end_of(camera.name, Kind.ANOMALY, opened.at, "new event")
+        for held in self._alerts.of(camera.name):
+            if (held.alert.rule, held.alert.event) == (opened.rule, opened.event):
+                self._alerts.end(held.alert.id, opened.at, "new event")
         alert = Alert(
             camera.name,
             Kind.ANOMALY,
@@ -297,6 +308,9 @@ class Cameras:
             box=opened.box,
             model=self.fingerprint,
             muted=camera.muted,
+            event=opened.event,
+            rule=opened.rule,
+            second_look=opened.second_look,
             id=opened.id,
         )
         camera.alerts += 1

@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 ANSWER_SECONDS = 10.0  # for a watcher to hand over what it missed
 FIRST_LOAD_SECONDS = 300.0  # Cameras are not offline meanwhile: the first start downloads CLIP.
+LOOK_WARNING_SECONDS = 600.0
+_STRICTER = "alerts open on the first score alone, at a stricter threshold"
 
 
 class Clock(Protocol):
@@ -59,6 +61,7 @@ class Hub:
         self._captures: dict[str, threading.Event] = {}
         self._verdicts = Verdicts(self.store, self._alerts, self._cameras, command, self._lock)
         self._outages_count_from = clock.monotonic() + FIRST_LOAD_SECONDS
+        self._look_warning_at = -math.inf
         self.metrics = Metrics(self.cameras, self.store, self._outbox, self.reloader)
 
     @property
@@ -150,6 +153,8 @@ class Hub:
         match message:
             case messages.Scored():
                 self.metrics.latency.observe(message.latency)
+                if message.look:
+                    self._count_look(message.look)
             case messages.AlertResumed() if commands := self._cameras.resume(message):
                 self._command(commands)
             case messages.SettingsKept() if self._cameras.keep(message):
@@ -179,6 +184,10 @@ class Hub:
                     raise InputError(reason)
                 if camera is not None or not self.reloader.model_failed(reason):
                     log.error("%s", reason)
+            case messages.SecondLookState("", host):
+                log.info("second look ready on %s", host)
+            case messages.SecondLookState(fault, host):
+                log.error("no second look on %s, so %s: %s", host, _STRICTER, fault)
             case messages.Lost(reason, watcher) if watcher:
                 log.error("watcher %s %s", watcher, reason)
                 self.metrics.watcher_restarts.inc()
@@ -188,6 +197,13 @@ class Hub:
                 self._outages_count_from = -math.inf
                 self._cameras.lose(self._clock.time(), WATCHER_LOST)
                 self.reloader.watcher_lost()
+
+    def _count_look(self, result: messages.LookResult) -> None:
+        self.metrics.second_looks.labels(result).inc()
+        now = self._clock.monotonic()
+        if result is not messages.LookResult.TAKEN and now >= self._look_warning_at:
+            self._look_warning_at = now + LOOK_WARNING_SECONDS
+            log.warning("the second look is %s, so %s", result, _STRICTER)
 
     def _apply(self, config: Config) -> None:
         for name in self.config.cameras.keys() - config.cameras.keys():

@@ -8,6 +8,7 @@ from prometheus_client.registry import Collector
 
 from monitor.hub.cameras import CameraView
 from monitor.hub.reloading import Reloader
+from monitor.messages import LookResult
 from monitor.notify.outbox import Outbox
 from monitor.store import Store, Verdict
 
@@ -68,6 +69,14 @@ class Metrics(Collector):
         )
         for verdict in (*Verdict, "missed"):
             self.verdicts.labels(verdict)
+        self.second_looks = Counter(
+            "prodisc_second_looks_total",
+            "Second looks that were due, by what came of them.",
+            ["result"],
+            registry=self.registry,
+        )
+        for result in LookResult:
+            self.second_looks.labels(result)
 
     def collect(self) -> Iterator[Metric]:
         yield from self._of_cameras()

@@ -23,7 +23,7 @@ def read_model(config: Config) -> LoadModel:
         content = (path or files("prodisc") / "starter.safetensors").read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    return LoadModel(path, config.device, config.clip_weights, content)
+    return LoadModel(path, config.device, config.clip_weights, content, config.second_look_weights)
 
 
 class Reloader:

@@ -31,6 +31,8 @@ def payload(alert: Alert, config: Config) -> dict[str, object]:
         "box": alert.box and [round(float(edge), _BOX_DIGITS) for edge in alert.box],
         "cameras": alert.cameras or None,
         "url": link(alert, config),
+        "event": alert.event,
+        "second_look": alert.second_look,
     }
 
 
@@ -55,6 +57,7 @@ def text(alert: Alert, config: Config) -> str:
         alert.description,
         f"{names}, ..." if len(alert.cameras) > _CAMERAS_NAMED else names,
         alert.threshold and f"Score {alert.score:.2f}, threshold {alert.threshold:.2f}",
+        alert.caveat,
         f"Started {start:%a %d %b %H:%M:%S %Z}",
         link(alert, config),
     ]

@@ -152,7 +152,7 @@ class Router:
                 if not self._rollout.refused(watcher, message):
                     self.lose(watcher)
                     watcher.command([messages.Stop()])  # Its successor tries again.
-            case messages.Refused(_, str()):
+            case messages.Refused(_, str()) | messages.SecondLookState():
                 self._deliver(message)
             case messages.Lost():
                 self.lose(watcher, replace(message, watcher=watcher.slot.name))

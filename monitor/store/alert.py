@@ -6,6 +6,7 @@ from uuid import uuid4
 
 from pydantic import TypeAdapter
 
+from monitor.messages import LookResult
 from prodisc.features import Box
 
 # Reasons for an end that say nothing of whether the trouble is over.
@@ -53,12 +54,22 @@ class Alert:
     verdict: Verdict | None = None
     clip_started_at: float | None = None
     clip_codec: str | None = None
+    event: str | None = None  # an anomaly's built-in event or phrase; version 0.1.0 stored none
+    rule: str | None = None
+    second_look: LookResult | None = None  # None if it needed none
     id: str = field(default_factory=lambda: str(uuid4()))
     seq: int = field(default=0, compare=False)  # its place in the store, for paging
 
     @property
     def state(self) -> str:
         return "firing" if self.ended_at is None else "resolved"
+
+    @property
+    def caveat(self) -> str | None:
+        """For people, if it opened without the second look that was due."""
+        if self.second_look in (None, LookResult.TAKEN):
+            return None
+        return f"Not checked by the second look, which was {self.second_look}"
 
     def to_json(self) -> str:
         return _JSON.dump_json(self, exclude={"seq"}, exclude_none=True).decode()

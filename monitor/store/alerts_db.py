@@ -61,6 +61,10 @@ MIGRATIONS = (
     UPDATE receivers SET url_digest = key;
     ALTER TABLE outbox ADD COLUMN delivered TEXT NOT NULL DEFAULT ''
     """,
+    """
+    ALTER TABLE alerts ADD COLUMN event TEXT AS (json_extract(record, '$.event'));
+    CREATE INDEX alerts_by_event ON alerts (event) WHERE event IS NOT NULL
+    """,
 )
 
 Curve = tuple[NDArray[np.float64], Floats]  # Unix times and scores
@@ -106,6 +110,7 @@ class Alerts:
         kind: Kind | None = None,
         before: int | None = None,
         limit: int = 50,
+        event: str | None = None,
     ) -> list[Alert]:
         """Newest first. For the next page, pass the last alert's `seq` as `before`."""
         filters = {
@@ -114,11 +119,17 @@ class Alerts:
             "started_at < ?": until,
             "verdict = ?": None if verdict == "unreviewed" else verdict,
             "kind = ?": kind,
+            "event = ?": event,
             "seq < ?": before,
         }
         given = {test: value for test, value in filters.items() if value is not None}
         tests = " AND ".join([_UNREVIEWED if verdict == "unreviewed" else "TRUE", *given])
         return self._select(f"{tests} ORDER BY seq DESC LIMIT ?", *given.values(), limit)
+
+    def events(self) -> list[str]:
+        """The events and phrases that have an alert."""
+        query = "SELECT DISTINCT event FROM alerts WHERE event IS NOT NULL ORDER BY event"
+        return [event for [event] in self._database.read(query)]
 
     def false_alarms(self, camera: str, limit: int) -> list[str]:
         """The ids of a camera's newest, oldest first."""

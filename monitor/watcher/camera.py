@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from monitor.ingest.rtsp_lockout import LockoutGuard
 from monitor.quarantine import THREAD_PREFIX
 from monitor.watcher.alert_tracker import AlertTracker
 from monitor.watcher.scheduler import Scheduler
+from monitor.watcher.second_looks import Look, SecondLookWorker
 from monitor.watcher.taught import TaughtAlerts
 from prodisc.detector.model import Model
 from prodisc.detector.scoring import Scorer
@@ -40,6 +42,7 @@ class LoadedModel:
     model: Model
     extractor: FeatureExtractor
     weights: Path | None
+    looks: SecondLookWorker | None  # None if the model takes none
 
     def scorer(self, settings: CameraSettings, baseline: bytes | None) -> Scorer:
         return Scorer(self.model, settings, baseline, self.weights)
@@ -60,6 +63,9 @@ class WatchedCamera:
         self._loaded, self._scheduler, self._send = loaded, scheduler, send
         self._quarantined_for = added.quarantined_for
         self._unscorable = 0
+        # The first awaits `_look`, and the rest wait behind it, so that scores equal a file's.
+        self._backlog: deque[tuple[QueuedSegment, Floats]] = deque()
+        self._look: Look | None = None
         source, scorer = added.source, loaded.scorer(added.settings, added.baseline)
         self._source = (
             FileSource(source)
@@ -71,6 +77,11 @@ class WatchedCamera:
         self.tracker = AlertTracker(added, scorer, loaded.model, self._clips, send)
         self._taught = TaughtAlerts(loaded.model, scorer, added.baseline)
 
+    @property
+    def is_looking(self) -> bool:
+        """A segment is half scored, so nothing else may touch the scorer."""
+        return self._look is not None
+
     def start(self) -> None:
         self._send_taught()
         self._worker.start(THREAD_PREFIX + self.name, self._quarantined_for)
@@ -78,22 +89,37 @@ class WatchedCamera:
     def stop(self, reason: str) -> None:
         self._worker.stop()
         self._scheduler.discard(self)
+        self._drop_backlog()
         self.tracker.interrupt(reason)
         self._clips.send_due(math.inf)
         self.send_baseline()
 
     def score(self, queued: QueuedSegment, vector: Floats) -> None:
-        """A vector that is not a number gives no score, so it can never read as calm."""
-        try:
-            self.tracker.step(queued, vector)
-            self._unscorable = 0
-        except InputError as error:
-            if not self._unscorable:
-                self._send(messages.Refused(f"camera {self.name}: not scored: {error}", self.name))
-            self._unscorable += 1
-            self.cache = self._loaded.extractor.encoder.new_memory()  # It may hold the NaN.
-            if self._unscorable >= MAX_UNSCORABLE_IN_A_ROW:
-                raise CameraFaultError(self.name, "its scores are still not numbers") from None
+        self._backlog.append((queued, vector.copy()))  # A view would keep its whole batch alive.
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """Score the backlog, as far as a segment that must wait for its second look."""
+        while self._backlog and not self._look:
+            queued, vector = self._backlog[0]
+            is_due = self._begin(queued, vector)
+            if is_due and self._loaded.looks:
+                self._look = Look(queued.segment.second_look, self.tracker.urgency, queued.received)
+                self._loaded.looks.submit(self._look)
+                self.finish_look()
+            else:
+                self._backlog.popleft()
+                if is_due is not None:
+                    self.tracker.finish(queued, vector, None)
+
+    def finish_look(self) -> bool:
+        """Whether the awaited look has its result, and so its segment is now scored."""
+        look, looks = self._look, self._loaded.looks
+        if not (look and looks and looks.is_settled(look, time.monotonic())):
+            return False
+        self._look = None
+        self.tracker.finish(*self._backlog.popleft(), look)
+        return True
 
     def check(self, elapsed: float) -> None:
         """`elapsed` is the watcher's own running time since last asked."""
@@ -107,7 +133,7 @@ class WatchedCamera:
     def report(self, now: float) -> None:
         """Send a change of status, and the clips that are due."""
         status = self._source.health.status(now)
-        if status is not self.status:
+        if status is not self.status and not self._backlog:  # Its last pictures may show why.
             if self.status is Status.WATCHING:
                 self.tracker.interrupt("camera lost")
             self.status = status
@@ -139,11 +165,34 @@ class WatchedCamera:
     def change_model(self, loaded: LoadedModel, scorer: Scorer) -> None:
         self._taught = TaughtAlerts(loaded.model, scorer, self._taught.saved_baseline())
         self._send_taught()
-        self.tracker.change_model(scorer, loaded.model.spec)
+        self._drop_backlog()
+        self.tracker.change_model(scorer, loaded.model)
         self._loaded, self.cache = loaded, loaded.extractor.encoder.new_memory()
 
     def send_baseline(self, acknowledges: str | None = None) -> None:
         self._send(messages.BaselineUpdate(self.name, self._taught.saved_baseline(), acknowledges))
+
+    def _begin(self, queued: QueuedSegment, vector: Floats) -> bool | None:
+        """A vector that is not a number gives no score, so it can never read as calm."""
+        try:
+            is_due = self.tracker.begin(queued, vector)
+        except InputError as error:
+            if not self._unscorable:
+                self._send(messages.Refused(f"camera {self.name}: not scored: {error}", self.name))
+            self._unscorable += 1
+            self.cache = self._loaded.extractor.encoder.new_memory()  # It may hold the NaN.
+            if self._unscorable >= MAX_UNSCORABLE_IN_A_ROW:
+                self._backlog.clear()
+                raise CameraFaultError(self.name, "its scores are still not numbers") from None
+            return None
+        self._unscorable = 0
+        return is_due
+
+    def _drop_backlog(self) -> None:
+        if self._look and self._loaded.looks:
+            self._loaded.looks.give_up(self._look)
+        self._look = None
+        self._backlog.clear()
 
     def _send_taught(self) -> None:
         self._send(messages.Taught(self.name, tuple(self._taught.ids)))

@@ -19,6 +19,7 @@ class Scheduler(Generic[Owner, Item]):
         self._queues: dict[Owner, deque[tuple[Item, float]]] = {}  # none is empty
         self._due: dict[Owner, float] = {}
         self._round = 0.0
+        self._is_woken = False
         self._changed = threading.Condition()
 
     def put(self, owner: Owner, item: Item, is_urgent: bool = False) -> bool:
@@ -37,7 +38,8 @@ class Scheduler(Generic[Owner, Item]):
         """Up to `limit` items, each owner's in order."""
         batch: list[tuple[Owner, Item]] = []
         with self._changed:
-            self._changed.wait_for(lambda: self._queues, timeout)
+            self._changed.wait_for(lambda: self._queues or self._is_woken, timeout)
+            self._is_woken = False
             while self._queues and len(batch) < limit:
                 owner = min(self._due, key=self._due.__getitem__)
                 self._round, queue = self._due.pop(owner), self._queues[owner]
@@ -47,6 +49,12 @@ class Scheduler(Generic[Owner, Item]):
                 else:
                     del self._queues[owner]
         return batch
+
+    def wake(self) -> None:
+        """Make `take` return now, even with nothing."""
+        with self._changed:
+            self._is_woken = True
+            self._changed.notify()
 
     def discard(self, owner: Owner) -> None:
         with self._changed:

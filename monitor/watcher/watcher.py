@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -15,6 +16,7 @@ from monitor.ingest.rtsp_lockout import LockoutGuard
 from monitor.ingest.streams import configure_readers
 from monitor.watcher.camera import LoadedModel, WatchedCamera
 from monitor.watcher.scheduler import Scheduler
+from monitor.watcher.second_looks import SecondLookWorker
 from prodisc.detector.model import Model
 from prodisc.encoder.extractor import FeatureExtractor
 from prodisc.errors import InputError
@@ -31,6 +33,7 @@ MODEL_PATIENCE = 1800.0
 _LONGEST_TICK = 5.0
 # Nothing is scored while a model or phrases load. What is dropped for that is no overload.
 _SLOW_COMMAND_SECONDS, _CATCH_UP_SECONDS = 1.0, 5.0
+_SCORER_COMMANDS = messages.ChangeSettings | messages.FeedbackCommand | messages.ForgetAlert
 
 
 class Watcher:
@@ -47,6 +50,9 @@ class Watcher:
         self._cameras: dict[str, WatchedCamera] = {}
         self._unstarted: list[WatchedCamera] = []
         self._scheduler: Scheduler[WatchedCamera, QueuedSegment] = Scheduler()
+        # The cameras that await a second look, each with the commands that must wait with it.
+        self._looking: dict[WatchedCamera, list[messages.Command]] = {}
+        self._look_fault: str | None = None  # as last sent
         self._logins = LockoutGuard()
         self._reported_at = self._saved_at = self._catching_up_until = time.monotonic()
         self._load_sample = time.monotonic(), time.process_time()
@@ -75,6 +81,7 @@ class Watcher:
     def step(self) -> None:
         """Score one batch, waiting briefly for it, and report on the cameras."""
         batch = self._scheduler.take(BATCH_SEGMENTS, REPORT_SECONDS)
+        self._finish_looks()
         now = time.monotonic()
         if now - self._reported_at >= REPORT_SECONDS:
             self._report(now)
@@ -90,6 +97,17 @@ class Watcher:
             )
             for (camera, queued), vector in zip(batch, features, strict=True):
                 camera.score(queued, vector)
+                if camera.is_looking:
+                    self._looking.setdefault(camera, [])
+
+    def _finish_looks(self) -> None:
+        for camera in list(self._looking):
+            if not camera.is_looking or camera.finish_look():
+                if (commands := self._looking.pop(camera)) and self._holds(camera):
+                    self.obey(commands)
+                camera.catch_up()
+                if camera.is_looking:
+                    self._looking[camera] = []
 
     def _refuse(self, command: messages.Command, error: InputError) -> None:
         if isinstance(command, messages.AddCamera | messages.ChangeSettings):
@@ -111,6 +129,10 @@ class Watcher:
             camera.report(now)
         self._send_logins()
         self._send_load(now)
+        looks = self._loaded.looks if self._loaded else None
+        if looks and (fault := looks.fault) is not None and fault != self._look_fault:
+            self._look_fault = fault
+            self._send(messages.SecondLookState(fault))
         if now - self._saved_at >= SAVE_SECONDS:
             self._saved_at = now
             for camera in self._cameras.values():
@@ -144,6 +166,10 @@ class Watcher:
                 pass  # It was dropped on the way, or the command was meant for the last watcher.
             case messages.DropCamera(name):
                 self._cameras.pop(name).stop("camera removed")
+            case _ if isinstance(command, _SCORER_COMMANDS) and (
+                (camera := self._cameras[command.camera]) in self._looking
+            ):
+                self._looking[camera].append(command)
             case _:
                 if isinstance(command, messages.ChangeSettings | messages.FalseAlarm):  # slow ones
                     self._send(messages.WatcherHeartbeat(COMMAND_PATIENCE))
@@ -154,14 +180,24 @@ class Watcher:
         self._send(messages.WatcherHeartbeat(MODEL_PATIENCE))
         model = _read_model(command)
         extractor = FeatureExtractor(model.spec, command.device, command.clip_weights)
-        loaded = LoadedModel(model, extractor, command.clip_weights)
+        loaded = LoadedModel(model, extractor, command.clip_weights, None)
         scorers = [
             loaded.scorer(camera.settings, camera.tracker.scorer.saved_baseline())
             for camera in self._cameras.values()
         ]
-        self._loaded = loaded
+        self._loaded = loaded = replace(loaded, looks=self._looks_for(model, command))
         for camera, scorer in zip(self._cameras.values(), scorers, strict=True):
             camera.change_model(loaded, scorer)
+
+    def _looks_for(self, model: Model, command: messages.LoadModel) -> SecondLookWorker | None:
+        """A new model keeps the encoder that is loaded, if it can."""
+        wanted = (command.device, command.second_look_weights) if model.params.second_look else None
+        if self._loaded and (looks := self._loaded.looks):
+            if wanted == (looks.device, looks.weights):
+                return looks
+            looks.close()
+        self._look_fault = None
+        return SecondLookWorker(*wanted, self._scheduler.wake) if wanted else None
 
     def _add(self, command: messages.AddCamera, loaded: LoadedModel) -> None:
         self._send(messages.WatcherHeartbeat(COMMAND_PATIENCE))

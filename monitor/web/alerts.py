@@ -27,6 +27,7 @@ class Filters(BaseModel):
     camera: str | None = None
     verdict: Verdict | Literal["unreviewed"] | None = None
     kind: Kind | None = None
+    event: str | None = None
     since: _LocalTime | None = None
     until: _LocalTime | None = None
     before: int | None = Field(default=None, ge=0, lt=2**63, exclude=True)
@@ -47,7 +48,9 @@ class Filters(BaseModel):
             None if edge is None else edge.replace(tzinfo=zone).timestamp()
             for edge in (self.since, self.until)
         )
-        return ctx.hub.alerts(self.camera, since, until, self.verdict, self.kind, before, limit)
+        return ctx.hub.alerts(
+            self.camera, since, until, self.verdict, self.kind, before, limit, self.event
+        )
 
     def first_unreviewed(self, ctx: RequestContext, before: int | None = None) -> Alert | None:
         waiting = self.model_copy(update={"verdict": "unreviewed"})
@@ -72,6 +75,9 @@ def alert_list(ctx: Context, filters: TheFilters) -> Response:
         "alerts.html",
         filters=filters,
         cameras=[(name, name) for name in sorted(filter(None, names), key=str.casefold)],
+        events=[
+            (each, each) for each in sorted({*ctx.hub.alerted_events(), filters.event or ""} - {""})
+        ],
         first_unreviewed=filters.first_unreviewed(ctx),
         alerts=found[:ALERTS_PER_PAGE],
         data_dir=shlex.quote(str(ctx.hub.config.data_dir.resolve())),

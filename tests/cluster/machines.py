@@ -45,6 +45,7 @@ def make_switch():
         RAY_AUTH_TOKEN=secrets.token_hex(32),
         RAY_worker_niceness="0",
         HF_HUB_OFFLINE="1",
+        PRODISC_SECOND_LOOK_WEIGHTS="no-such-weights",
     )
 
 

@@ -91,11 +91,11 @@ class Driven:
                 self.handle(messages.Scored(name, 0.1, 0))
             self.hub.tick()
 
-    def open(self, camera="gate", description="a fire"):
+    def open(self, camera="gate", description="a fire", **more):
         id, at, box = str(uuid4()), self.clock.wall, (0, 0.25, 0.5, 1)
         self.handle(
             messages.AlertOpened(
-                camera, id, at, 0.75, 0.7, description, box, JPEG, timed_features(at)
+                camera, id, at, 0.75, 0.7, description, box, JPEG, timed_features(at), **more
             )
         )
         return id

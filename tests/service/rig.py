@@ -32,6 +32,9 @@ _X265_PARAMETERS = "keyint=15:log-level=none:pools=1:frame-threads=1"
 H265 = f"-c:v libx265 -preset ultrafast -pix_fmt yuv420p -x265-params {_X265_PARAMETERS}"
 MJPEG = "-c:v mjpeg -pix_fmt yuvj420p -huffman default -force_duplicated_matrix 1"
 
+# The second look takes long to load, so a test that is about it names `second_look_weights`.
+NO_SECOND_LOOK = {"PRODISC_SECOND_LOOK_WEIGHTS": "no-such-weights"}
+
 
 def missing(reason):
     """Skip for a user who lacks something; fail in CI, which must have everything."""
@@ -256,7 +259,8 @@ class Monitor(Process):
     """`run_monitor.py` as its own process, on a camera file with these top-level keys."""
 
     def __init__(self, folder, **config):
-        super().__init__(monitor_command(write_config(folder, **config)), folder / "monitor.log")
+        command = monitor_command(write_config(folder, **config))
+        super().__init__(command, folder / "monitor.log", env=os.environ | NO_SECOND_LOOK)
         [self.url] = self.wait_for_log(r"metrics at (\S+)/metrics")
 
     def get(self, path):

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -23,13 +24,14 @@ from tests.service.rig import H264, H264_B_FRAMES, make_video, wait_for
 
 ALWAYS = CameraSettings(threshold=1e-30)
 NEVER = CameraSettings(threshold=1 - 1e-12)
+STARTER = messages.LoadModel(None, second_look_weights=Path("no-such-weights"))
 
 
 class Driven:
-    def __init__(self):
+    def __init__(self, model=STARTER):
         self.said = []
         self.watcher = Watcher(self.said.append)
-        self.obey(messages.LoadModel(None))
+        self.obey(model)
 
     def obey(self, *commands):
         self.watcher.obey(commands)
@@ -59,14 +61,15 @@ def shape(jpeg):
     return cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE).shape
 
 
-def file_scores(video, settings):
-    model = Model.load()
+def file_scores(video, settings, model=None, encoder=None):
+    model = Model.load(model)
     extractor, scorer = FeatureExtractor(model.spec), Scorer(model, settings)
-    cache = extractor.encoder.new_memory()
-    return [
-        scorer.step(segment.end, extractor.extract([(cache, segment)])[0]).score
-        for segment in Segmenter(settings.ignore).cut_all(read_frames(video))
-    ]
+    cache, scores = extractor.encoder.new_memory(), []
+    for segment in Segmenter(settings.ignore).cut_all(read_frames(video)):
+        is_due = scorer.begin(segment.end, extractor.extract([(cache, segment)])[0], segment)
+        look = encoder.encode(segment.second_look()) if is_due and encoder else None
+        scores.append(scorer.finish(look).score)
+    return scores
 
 
 def test_live_scores_agree_with_a_files(driven, server, data, tmp_path, monkeypatch):
@@ -103,7 +106,7 @@ def test_commands_change_a_running_camera(driven, pattern, tmp_path):
     driven.obey(messages.LoadModel(tmp_path / "gone.safetensors"))
     assert "no such model file" in driven.said[-1].reason
     assert not driven.of(messages.AlertEnded, "gate")
-    driven.obey(messages.LoadModel(None))
+    driven.obey(STARTER)
     second = driven.run_until(messages.AlertOpened, "gate", 2)[1]
     driven.obey(messages.FalseAlarm("gate", first.id, first.features))
     assert len(driven.of(messages.AlertEnded, "gate")) == 1, "a verdict on an old one ends nothing"
@@ -159,7 +162,9 @@ def test_feedback_is_acknowledged_by_its_id(driven, pattern):
 
 
 def test_an_alert_that_is_handed_over_keeps_its_id_until_the_hub_ends_it(driven, pattern):
-    driven.obey(messages.AddCamera("gate", pattern, ALWAYS, open_alerts={"old": ALWAYS.threshold}))
+    handed = {"old": messages.HandedAlert(ALWAYS.threshold, "fire")}
+    fires = ALWAYS.model_copy(update={"events": ("fire",)})
+    driven.obey(messages.AddCamera("gate", pattern, fires, open_alerts=handed))
     assert driven.run_until(messages.AlertResumed, "gate")[0].id == "old"
     assert not driven.of(messages.AlertOpened, "gate")
     driven.obey(messages.ForgetAlert("gate", "old"))
@@ -172,7 +177,10 @@ def test_an_alert_that_is_handed_over_ends_as_calm_only_if_scores_are_low(
     driven, pattern, monkeypatch
 ):
     monkeypatch.setattr(watcher, "LOAD_SECONDS", 1)
-    handed = {"over": NEVER.threshold, "still high": ALWAYS.threshold}
+    handed = {
+        "over": messages.HandedAlert(NEVER.threshold, "fall"),
+        "still high": messages.HandedAlert(ALWAYS.threshold, "fire"),
+    }
     driven.obey(messages.AddCamera("gate", pattern, NEVER, open_alerts=handed))
     driven.run_until(messages.AlertEnded, "gate")
     assert [(x.id, x.reason) for x in driven.of(messages.AlertEnded, "gate")] == [("over", "calm")]

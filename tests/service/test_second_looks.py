@@ -1,0 +1,196 @@
+"""The second look in a watcher, with a stand-in for its encoder that a test can hold up."""
+
+import threading
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from monitor import messages
+from monitor.messages import LookResult
+from monitor.watcher import scheduler, second_looks
+from monitor.watcher.second_looks import Look, SecondLookWorker
+from prodisc.detector.model import Model
+from prodisc.detector.scoring import Scorer
+from prodisc.detector.second_look import SecondLookParams
+from prodisc.errors import InputError
+from prodisc.features import SECOND_LOOK_SHAPE
+from prodisc.settings import CameraSettings, Rule
+from prodisc.video.crops import CROP_VERSION
+from tests.service.rig import PATIENCE, wait_for
+from tests.service.test_watcher import ALWAYS, NEVER, Driven, file_scores
+
+# A look is due on every third segment, and the highest event's score depends on it.
+OFTEN = SecondLookParams(
+    crop_version=CROP_VERSION,
+    weight=1,
+    gate=40,
+    stricter=1,
+    rise_share=0,
+    rise_bounds=(40, 40),
+    rise_fade=0,
+    fresh_segments=2,
+    stale_segments=2,
+)
+BLIND = CameraSettings(events=())  # It never needs a look.
+
+
+class Encoder:
+    def __init__(self):
+        self.may_load, self.may_encode, self.seen = threading.Event(), threading.Event(), []
+        self.has_weights = True
+        self.may_load.set()
+        self.may_encode.set()
+
+    def load(self, *_):
+        self.may_load.wait(PATIENCE)
+        if not self.has_weights:
+            raise InputError("no weights here")
+        return self
+
+    def encode(self, pictures):
+        self.seen.append(pictures)
+        self.may_encode.wait(PATIENCE)
+        values = pictures[:, 7::14, 7::14].reshape(SECOND_LOOK_SHAPE) - np.float32(128)
+        return values / np.linalg.norm(values, axis=1, keepdims=True)
+
+
+@pytest.fixture
+def encoder(monkeypatch):
+    encoder = Encoder()
+    monkeypatch.setattr(second_looks, "SecondLookEncoder", encoder.load)
+    monkeypatch.setattr(second_looks, "DEADLINE_SECONDS", PATIENCE)
+    monkeypatch.setattr(second_looks, "RETRY_SECONDS", 0.05)
+    monkeypatch.setattr(scheduler, "MAX_WAITING", 100)
+    yield encoder
+    encoder.may_load.set()
+    encoder.may_encode.set()
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    starter, path = Model.load(), tmp_path_factory.mktemp("model") / "looking.safetensors"
+    shape = len(starter.prompts.embeddings), SECOND_LOOK_SHAPE[1]
+    prompts = np.random.default_rng(0).normal(0, 0.02, shape).astype(np.float32)
+    params = starter.params.model_copy(update={"second_look": OFTEN})
+    replace(starter, prompts=replace(starter.prompts, second_look=prompts), params=params).save(
+        path
+    )
+    return path
+
+
+@pytest.fixture
+def start(model, encoder):
+    started = []
+
+    def start(is_ready=True):
+        started.append(driven := Driven(messages.LoadModel(model)))
+        if is_ready:
+            wait_for(lambda: driven.watcher.step() or "" in faults(driven))
+        return driven
+
+    yield start
+    started[0].obey(messages.Stop())
+
+
+def faults(driven):
+    return [each.fault for each in driven.said if isinstance(each, messages.SecondLookState)]
+
+
+def test_a_slow_look_holds_up_its_own_camera_alone_and_changes_no_score(
+    start, encoder, model, pattern
+):
+    expected = file_scores(pattern, NEVER, model, encoder)[:-1]
+    assert expected != pytest.approx(file_scores(pattern, NEVER, model)[:-1], abs=0.01)
+    driven = start()
+    encoder.may_encode.clear()
+    driven.obey(messages.AddCamera("slow", pattern, NEVER), messages.AddCamera("b", pattern, BLIND))
+    driven.run_until(messages.Scored, "b", 4)
+    assert not driven.of(messages.Scored, "slow")
+    encoder.may_encode.set()
+    scored = driven.run_until(messages.Scored, "slow", len(expected))
+    assert [each.score for each in scored] == pytest.approx(expected, abs=0.01)
+    assert {each.look for each in scored} == {LookResult.TAKEN, None}
+
+
+def test_a_change_of_settings_waits_for_the_look_and_looks_reach_a_verdict(
+    start, encoder, pattern, monkeypatch
+):
+    driven = start()
+    encoder.may_encode.clear()
+    driven.obey(messages.AddCamera("gate", pattern, NEVER))
+    wait_for(lambda: driven.watcher.step() or encoder.seen)
+    driven.obey(messages.ChangeSettings("gate", ALWAYS))
+    encoder.may_encode.set()
+    [opened] = driven.run_until(messages.AlertOpened, "gate")
+    assert len(opened.features.times) == 2, "the first segment was judged as it was begun"
+    assert opened.second_look is LookResult.TAKEN
+    assert np.array_equal(opened.features.looks[0], encoder.encode(encoder.seen[0]))
+
+    given = []
+    monkeypatch.setattr(Scorer, "dismiss", lambda *_, looks, **__: given.append(looks(0)))
+    driven.obey(messages.FalseAlarm("gate", opened.id))
+    driven.run_until(messages.AlertEnded, "gate")
+    assert np.array_equal(given[0], opened.features.looks[0])
+
+
+def test_alerts_fire_and_say_so_while_it_loads_is_missing_or_is_overloaded(
+    start, encoder, pattern, monkeypatch
+):
+    def result(camera):
+        driven.obey(messages.AddCamera(camera, pattern, ALWAYS))
+        [opened] = driven.run_until(messages.AlertOpened, camera)
+        driven.obey(messages.DropCamera(camera))
+        assert driven.of(messages.Scored, camera)[0].look is opened.second_look
+        return opened.second_look
+
+    encoder.may_load.clear()
+    encoder.has_weights = False
+    driven = start(is_ready=False)
+    assert result("a") is LookResult.LOADING
+    encoder.may_load.set()
+    wait_for(lambda: driven.watcher.step() or faults(driven))
+    assert result("b") is LookResult.UNAVAILABLE
+    encoder.has_weights = True
+    wait_for(lambda: driven.watcher.step() or faults(driven) == ["no weights here", ""])
+    assert result("c") is LookResult.TAKEN
+    encoder.may_encode.clear()
+    monkeypatch.setattr(second_looks, "DEADLINE_SECONDS", 0.5)
+    assert result("d") is LookResult.OVERLOADED
+
+
+def test_a_verdict_ends_its_own_alert_and_the_others_are_handed_over(start, pattern):
+    rules = [Rule(name=name, detect=name, threshold=1e-30) for name in ("fall", "fire")]
+    settings, driven = NEVER.model_copy(update={"rules": rules}), start()
+    driven.obey(messages.AddCamera("gate", pattern, settings))
+    fall, fire = driven.run_until(messages.AlertOpened, "gate", 2)
+    assert [(x.rule, x.event) for x in (fall, fire)] == [("fall", "fall"), ("fire", "fire")]
+    driven.obey(messages.FalseAlarm("gate", fall.id))
+    driven.run_until(messages.AlertEnded, "gate")
+    driven.run_until(messages.Scored, "gate", len(driven.of(messages.Scored, "gate")) + 2)
+    assert [each.id for each in driven.of(messages.AlertEnded, "gate")] == [fall.id]
+
+    handed = {name: messages.HandedAlert(1e-30, name, name) for name in ("fire", "fall")}
+    driven.obey(messages.AddCamera("next", pattern, settings, open_alerts=handed))
+    assert [x.id for x in driven.run_until(messages.AlertResumed, "next", 2)] == ["fall", "fire"]
+    assert not driven.of(messages.AlertOpened, "next")
+
+
+def test_the_likeliest_alerts_are_served_first_and_the_queue_is_bounded(encoder, monkeypatch):
+    monkeypatch.setattr(second_looks, "MAX_WAITING", 3)
+    worker = SecondLookWorker("cpu", None, lambda: None)
+    wait_for(lambda: worker.fault == "")
+    encoder.may_encode.clear()
+    looks = {
+        n: Look(lambda n=n: np.full((2, 224, 224, 3), n, np.uint8), n, time.monotonic())
+        for n in (5, 2, 1, 9, 4)
+    }
+    for look in looks.values():
+        worker.submit(look)
+        wait_for(lambda: encoder.seen)
+    assert looks[1].result is LookResult.OVERLOADED
+    encoder.may_encode.set()
+    wait_for(lambda: looks[2].result)
+    assert [pictures.max() for pictures in encoder.seen] == [5, 9, 4, 2]
+    worker.close()
