@@ -30,8 +30,12 @@ MAX_LOGIN_BYTES = 127
 _RAW_PACKETS = -1
 _CODECS = {"h264": "h264", "avc1": "h264", "hevc": "hevc", "mjpg": "mjpeg", "fmp4": "mpeg4"}
 _RTSP_OPTIONS = {"rtsp_transport": "tcp", "allowed_media_types": "video", "probesize": "32"}
-# These announce a stream only with its first packet, so sound may come before the video.
-_OTHER_OPTIONS = {"analyzeduration": "1000000", "fpsprobesize": "0", "seekable": "0"}
+_OTHER_OPTIONS = {
+    "analyzeduration": "1000000",  # FLV announces video only with its first packet, after sound.
+    "fpsprobesize": "0",
+    "seekable": "0",
+    "rtmp_enhanced_codecs": "hvc1",  # RTMP servers send H.265 only to readers that ask for it.
+}
 # No URL, redirect or playlist can reach a local file: neither list has anything that opens one.
 _LIMITS = {
     "protocol_whitelist": "tcp,udp,rtp,tls,http,https,rtmp,rtmps",

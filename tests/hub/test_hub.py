@@ -127,6 +127,12 @@ def test_a_reload_touches_only_the_cameras_that_changed(tmp_path, receiver):
         assert site.reload(cameras=after) == []
 
 
+def test_a_reload_that_changes_what_a_camera_trusts_reconnects_it(tmp_path):
+    with Driven(tmp_path, cameras=cameras("gate")) as site:
+        [added] = site.reload(cameras={"gate": cameras("gate")["gate"] | {"tls_verify": False}})
+        assert added.tls == messages.Tls(verify=False)
+
+
 def test_series_do_not_pile_up_over_reconnects_and_a_rename(tmp_path):
     """Injected as the watcher's messages."""
     with Driven(tmp_path) as site:

@@ -172,7 +172,8 @@ def test_rtmp_is_watched_and_its_refusal_is_an_answer(tmp_path, capfd):
     address = f"127.0.0.1:{free_port()}"
     with MediaMtx(tmp_path, ("u", "MARKED"), rtmp=True, rtmpAddress=address) as server:
         server.publish("cam", pattern_video(tmp_path / "a.mp4", sound))
-        assert_watched(f"rtmp://{address}/cam?user=u&pass=MARKED")
+        server.publish("h265", pattern_video(tmp_path / "b.mp4", rig.H265))
+        assert_watched(*(f"rtmp://{address}/{name}?user=u&pass=MARKED" for name in ("cam", "h265")))
         assert failure(f"rtmp://{address}/typo?user=u&pass=MARKED").cause is Status.TURNED_AWAY
     assert "MARKED" not in "".join(capfd.readouterr())
 
