@@ -17,14 +17,24 @@ cameras:
     password: ${GATE_PASSWORD}
     threshold: 0.8
     watch: [a person climbing a fence]
-    watch_when:
-      a person: 22:00-06:00
+    zones:
+      entrance: [[0.3, 0.2], [0.7, 0.2], [0.7, 1], [0.3, 1]]
     normal: [a truck being unloaded]
     ignore:
       - [[0, 0], [0.3, 0], [0.3, 0.1], [0, 0.1]] # the clock in the corner
 
+rules: # docs/rules.md
+  - name: intruder
+    detect: a person
+    cameras: [gate]
+    zone: entrance
+    when: 22:00-06:00
+    priority: high
+    notify: [guard]
+
 notify:
-  - webhook: https://ops.example/hooks/cctv
+  - name: guard
+    webhook: https://ops.example/hooks/cctv
   # - alertmanager: http://127.0.0.1:9093
   # - mqtt: mqtt://broker.example
   # - apprise: ntfys://ntfy.example/cctv

@@ -105,4 +105,6 @@ def _reload(hub: Hub, camera_file: Path, secrets: set[str]) -> None:
         return
     secrets |= config.secrets()  # The old ones too: a camera that is closing may still print one.
     start_logging(secrets)
+    for warning in config.warnings():
+        log.warning("%s", warning)
     hub.reload(config)

@@ -29,9 +29,12 @@ def monitor(
 
     try:
         config = load_config(cameras)
+        for warning in config.warnings():
+            typer.echo(f"warning: {warning}", err=True)
         if check:
             counts = f"{len(config.cameras)} camera(s), {len(config.notify)} receiver(s)"
-            typer.echo(f"{cameras}: OK, {counts}")
+            rules = f", {len(config.rules)} rule(s)" if config.rules else ""
+            typer.echo(f"{cameras}: OK, {counts}{rules}")
             return
         start_logging(config.secrets())
         if probe:

@@ -122,6 +122,8 @@ def samples_at(second):
         'verdicts_total{verdict="real"}': events,
         'notifications_total{sink="webhook",result="dropped"}': events,
         'second_looks_total{result="overloaded"}': events,
+        'event_alerts_total{event="fall",rule="falls",priority="high"}': events,
+        'event_alert_active{camera="gate",event="fall",rule="falls",priority="high"}': 1,
         'outbox_pending{sink="webhook"}': 0,
         'outbox_oldest_seconds{sink="webhook"}': 0,
         'score_latency_seconds_bucket{le="1"}': age,
@@ -170,7 +172,14 @@ def test_the_dashboard_counts_every_event_once(recorded, step):
     panels = [panel_of("Alerts in this period", "stat")]
     panels += [
         panel_of(t, "timeseries")
-        for t in ("Alerts opened", "Verdicts", "Trouble", "Messages", "Second looks")
+        for t in (
+            "Alerts opened",
+            "Verdicts",
+            "Trouble",
+            "Messages",
+            "Second looks",
+            "Alerts by event and rule",
+        )
     ]
     for panel in panels:
         for [bars] in recorded.draw(panel, step):

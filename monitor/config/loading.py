@@ -8,12 +8,18 @@ from pydantic_core import ErrorDetails
 
 from monitor.config.document import Document, shown
 from monitor.config.receivers import Receiver
+from monitor.config.rules import SiteRule
 from monitor.config.schema import Camera, Config
 from monitor.config.values import SECRET_KEYS
 from prodisc.errors import InputError
 
 MAX_MISTAKES_SHOWN = 10
-_SECTIONS: dict[str | int, type[BaseModel]] = {"cameras": Camera, "notify": Receiver}
+_SECTIONS: dict[str | int, type[BaseModel]] = {
+    "cameras": Camera,
+    "notify": Receiver,
+    "rules": SiteRule,
+}
+_MISSHAPEN = ("tuple_type", "float_type", "too_long", "missing")
 _CAUSES = {
     "missing": "is missing",
     "model_type": "must be `key: value` lines, with a space after each colon",
@@ -64,6 +70,10 @@ def _word(mistake: ErrorDetails) -> str:
         cause = _CAUSES["model_type"]
     elif mistake["type"] == "tuple_type" and place[2:3] == ["ignore"]:
         cause = "must be a list of polygons, as in [[[0, 0], [0.3, 0], [0.3, 0.1]]]"
+    elif mistake["type"] in _MISSHAPEN and place[2:3] == ["zones"] and len(place) > 4:
+        cause = "must be one polygon, as in [[0, 0], [0.3, 0], [0.3, 0.1]]"
+    elif mistake["type"] == "string_type" and place[::2] == ["rules", "zone"]:
+        cause = "must be a name; put the polygon under the camera's `zones`"
     elif mistake["type"] in _CAUSES:
         cause = _CAUSES[mistake["type"]].format(**mistake.get("ctx", {}))
     else:

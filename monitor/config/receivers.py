@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from monitor.config.addresses import after_host, secrets_in, split_address
-from monitor.config.values import MAX_NAME_LENGTH, Secret, Section
+from monitor.config.values import PlainName, Secret, Section
 
 MAX_RECEIVERS = 32
 KINDS = ("webhook", "alertmanager", "mqtt", "apprise")
@@ -51,8 +51,6 @@ def _require(module: str, extra: str) -> None:
 
 
 def _name(name: str) -> str:
-    if not re.fullmatch(rf"\w[\w .-]{{0,{MAX_NAME_LENGTH - 1}}}", name):
-        raise ValueError(f"must be 1 to {MAX_NAME_LENGTH} letters, digits, spaces and _ . -")
     if name == "heartbeat":
         raise ValueError("is what the log calls the `heartbeat` address; choose another")
     return name
@@ -62,8 +60,8 @@ HttpAddress = Annotated[SecretStr, AfterValidator(_http)]
 
 
 class Receiver(Section):
-    name: Annotated[str, AfterValidator(_name)] | None = Field(
-        default=None, description="For the log and metrics. Waiting messages follow it."
+    name: Annotated[PlainName, AfterValidator(_name)] | None = Field(
+        default=None, description="For rules, the log and metrics. Waiting messages follow it."
     )
     webhook: HttpAddress | None = Field(
         default=None, description="Gets one JSON object per change of an alert."

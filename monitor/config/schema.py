@@ -1,13 +1,24 @@
 """What a camera file may say."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
-from typing import Self
+from typing import Annotated, NoReturn, Self
 
 from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_validator
 
 from monitor.config.addresses import secrets_in, stream_address
 from monitor.config.receivers import MAX_RECEIVERS, HttpAddress, Receiver, distinct
+from monitor.config.rules import (
+    MAX_RULES_IN_FILE,
+    MAX_ZONES,
+    KnownEvent,
+    Mistake,
+    RuleAssignment,
+    SiteRule,
+)
+from monitor.config.schedule import Schedule
 from monitor.config.values import (
     Address,
     CameraUrl,
@@ -19,20 +30,33 @@ from monitor.config.values import (
     LocalFile,
     LocalPath,
     Name,
+    PlainName,
     PublicUrl,
     Secret,
     Section,
     Weekly,
     Zone,
-    mistake_in,
+    mistakes_at,
 )
 from monitor.messages import Tls
-from prodisc.settings import MAX_PHRASES, CameraSettings, Phrase, Threshold
+from prodisc.settings import (
+    BUILT_IN_EVENTS,
+    MAX_PHRASES,
+    MAX_RULES,
+    BuiltInEvent,
+    CameraSettings,
+    Phrase,
+    Polygon,
+    Rule,
+    Threshold,
+)
+from prodisc.wording import phrase_advice
 
 MAX_CAMERAS = 10_000
 MAX_LABELS = 16
 MAX_WATCHERS = 256
 MIN_CONSOLE_PASSWORD = 8
+_MOST_MISTAKES = 20  # Each costs a search for a similar name.
 
 
 class _Defaults(Section):
@@ -62,6 +86,18 @@ class Camera(_Defaults, CameraSettings):
     watch_when: dict[Phrase, Weekly] = Field(
         default={}, description="Things that should raise an alert only at some times."
     )
+    events: tuple[Annotated[BuiltInEvent, KnownEvent], ...] = Field(
+        default=BUILT_IN_EVENTS, description="The built-in events to look for."
+    )
+    zones: dict[PlainName, Polygon] = Field(
+        default={}, max_length=MAX_ZONES, description="Parts of the picture, for rules to name."
+    )
+    _site_rules: tuple[SiteRule, ...] = ()
+
+    @field_validator("rules", mode="before")
+    @classmethod
+    def _belong_at_the_top(cls, _: object) -> NoReturn:
+        raise ValueError("go at the top level of the file, and name their `cameras`")
 
     @model_validator(mode="after")
     def _login_fits(self) -> Self:
@@ -85,11 +121,46 @@ class Camera(_Defaults, CameraSettings):
     def is_armed(self, time: float) -> bool:
         return self.armed is None or self.armed.covers(time, self.time_zone)
 
-    def settings(self, time: float) -> CameraSettings:
-        """How it is judged at this Unix time."""
-        due = [text for text, when in self.watch_when.items() if when.covers(time, self.time_zone)]
+    @property
+    def site_rules(self) -> tuple[SiteRule, ...]:
+        """The file's rules that cover this camera at some time."""
+        return self._site_rules
+
+    @property
+    def has_changing_settings(self) -> bool:
+        return bool(self.watch_when) or any(rule.when for rule in self.site_rules)
+
+    def rule(self, name: str | None) -> SiteRule | None:
+        return next((rule for rule in self.site_rules if rule.name == name), None)
+
+    def settings(self, time: float | None) -> CameraSettings:
+        """How it is judged at this Unix time. With none, every schedule is in force."""
+
+        def is_due(when: Schedule | None) -> bool:
+            return when is None or time is None or when.covers(time, self.time_zone)
+
         own = {key: getattr(self, key) for key in CameraSettings.model_fields}
-        return CameraSettings(**own | {"watch": (*self.watch, *due)})
+        own["watch"] += tuple(text for text, when in self.watch_when.items() if is_due(when))
+        own["rules"] = tuple(
+            Rule.model_construct(
+                name=rule.name,
+                detect=rule.detect,
+                zone=self.zones[rule.zone] if rule.zone else None,
+                threshold=rule.threshold,
+            )
+            for rule in self.site_rules
+            if is_due(rule.when)
+        )
+        # It was all checked as the file was read, and the hub asks twice a second.
+        return CameraSettings.model_construct(**own)
+
+    def watched(self) -> Iterator[tuple[str, SiteRule | None]]:
+        """Each event or phrase that may raise an alert at some time, with its rule."""
+        for event in (*self.events, *self.watch, *self.watch_when):
+            yield event, None
+        for rule in self.site_rules:
+            events = (x for x in rule.detect if x in self.events or x not in BUILT_IN_EVENTS)
+            yield from ((event, rule) for event in events)
 
     @property
     def tls(self) -> Tls:
@@ -131,6 +202,9 @@ class Config(_Defaults):
     )
     cameras: dict[Name, Camera] = Field(
         min_length=1, max_length=MAX_CAMERAS, description="Each camera, by its name."
+    )
+    rules: tuple[SiteRule, ...] = Field(
+        default=(), max_length=MAX_RULES_IN_FILE, description="What to alert on, and who is told."
     )
     notify: tuple[Receiver, ...] = Field(
         default=(), max_length=MAX_RECEIVERS, description="Who is told of alerts."
@@ -175,8 +249,32 @@ class Config(_Defaults):
             update = {key: info.data[key] for key in shared - own.model_fields_set}
             camera = cameras[name] = own.model_copy(update=update)
             if (camera.armed or camera.watch_when) and not camera.time_zone:
-                raise mistake_in(name, "has a schedule, so add `time_zone`, such as Europe/Berlin")
+                cause = "has a schedule, so add `time_zone`, such as Europe/Berlin"
+                raise mistakes_at([((name,), cause)])
         return cameras
+
+    @model_validator(mode="after")
+    def _assign_rules(self) -> Self:
+        assignment = RuleAssignment(self.cameras, [each.name for each in self.notify if each.name])
+        mistakes = chain(assignment.assign(self.rules), self._hand_out(assignment.by_camera))
+        if found := list(islice(mistakes, _MOST_MISTAKES)):
+            raise mistakes_at(found)
+        return self
+
+    def _hand_out(self, rules: dict[str, list[SiteRule]]) -> Iterator[Mistake]:
+        for name, camera in self.cameras.items():
+            camera._site_rules = tuple(rules[name])
+            if len(rules[name]) > MAX_RULES:
+                yield ("cameras", name), f"is under more than the limit of {MAX_RULES} rules"
+            elif rules[name] and len(camera.settings(None).phrases) > MAX_PHRASES:
+                cause = f"has more than the limit of {MAX_PHRASES} phrases, counting its rules'"
+                yield ("cameras", name), cause
+
+    def warnings(self) -> list[str]:
+        """About the phrases that the model cannot judge."""
+        watched = (phrase for c in self.cameras.values() for phrase in (*c.watch, *c.watch_when))
+        phrases = dict.fromkeys(chain(watched, *(rule.detect for rule in self.rules)))
+        return list(filter(None, map(phrase_advice, phrases)))
 
     def secrets(self) -> set[str]:
         urls = [c.source for c in self.cameras.values() if isinstance(c.source, str)]

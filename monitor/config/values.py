@@ -3,6 +3,7 @@
 import os
 import re
 import ssl
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,8 +22,10 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
+from pydantic_core import InitErrorDetails
 
 from monitor.config.addresses import split_address, stream_address
+from monitor.config.document import Place
 from monitor.config.schedule import Schedule, time_zone
 
 # Kept as typed. An unquoted one that starts with # reads as empty, so empty is never a default.
@@ -54,12 +57,13 @@ def _typed_secret(value: object) -> object:
 Secret = Annotated[SecretStr | None, BeforeValidator(_typed_secret)]
 
 
-def mistake_in(key: str, cause: str) -> ValidationError:
-    """For a validator to raise, so that the message points at one key of its value."""
-    context = {"error": ValueError(cause)}
-    return ValidationError.from_exception_data(
-        key, [{"type": "value_error", "loc": (key,), "input": None, "ctx": context}]
-    )
+def mistakes_at(found: Iterable[tuple[Place, str]]) -> ValidationError:
+    """For a validator to raise, so that each message points at one place inside its value."""
+    details: list[InitErrorDetails] = [
+        {"type": "value_error", "loc": place, "input": None, "ctx": {"error": ValueError(cause)}}
+        for place, cause in found
+    ]
+    return ValidationError.from_exception_data("camera file", details)
 
 
 @dataclass(frozen=True)
@@ -136,6 +140,12 @@ def _name(name: str) -> str:
     return name
 
 
+def _plain_name(name: str) -> str:
+    if not re.fullmatch(rf"\w[\w .-]{{0,{MAX_NAME_LENGTH - 1}}}", name):
+        raise ValueError(f"must be 1 to {MAX_NAME_LENGTH} letters, digits, spaces and _ . -")
+    return name
+
+
 def _device(device: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device.lower()):
         raise ValueError("must be auto, cpu, cuda or cuda:N")
@@ -163,6 +173,7 @@ LocalFile = Annotated[LocalPath, AfterValidator(_existing)]
 CameraUrl = Annotated[SecretStr | Path, PlainValidator(_source)]
 Certificates = Annotated[str, PlainValidator(_certificates)]
 Name = Annotated[str, AfterValidator(_name)]
+PlainName = Annotated[str, AfterValidator(_plain_name)]
 Device = Annotated[str, AfterValidator(_device)]
 Gpu = Annotated[int, Field(ge=0, le=63)]
 Label = Annotated[str, AfterValidator(_label)]

@@ -16,6 +16,8 @@ from monitor.store.alert import CRASHED
 
 log = logging.getLogger(__name__)
 
+_CapKey = tuple[str, Kind, str | None, str | None]
+
 
 @dataclass
 class OpenAlert:
@@ -33,8 +35,7 @@ class OpenAlerts:
         self._store, self._outbox = store, outbox
         self._open: dict[str, OpenAlert] = {}
         self._by_camera: dict[tuple[str, Kind], dict[str, OpenAlert]] = {}  # an index of `_open`
-        # By camera and kind, so that a storm of anomalies cannot hide that the camera went offline.
-        self._caps: defaultdict[tuple[str, Kind], AlertCap] = defaultdict(AlertCap)
+        self._caps: defaultdict[_CapKey, AlertCap] = defaultdict(AlertCap)
         try:
             for alert in store.alerts.still_open():
                 self._hold(alert)
@@ -51,16 +52,25 @@ class OpenAlerts:
 
     def open(self, alert: Alert, now: float, cap: int) -> None:
         """Also sends an alert that is open already, and has just lost its `muted`."""
-        key = alert.camera, alert.kind
-        self._caps[key].limit = cap
-        if not alert.muted and not self._caps[key].admits(now):
+        counter = self._caps[_cap_key(alert)]
+        counter.limit = cap
+        peak = held.peak if (held := self._open.get(alert.id)) else alert.score
+        if not alert.muted and not counter.admits(now, peak):
             alert = replace(alert, muted=Muted.CAP)
-            if not self._caps[key].summary_id:
-                text = f"More than {cap} {alert.kind} alerts in an hour. The rest are only stored."
-                summary = Alert(alert.camera, Kind.CAPPED, alert.started_at, text)
-                if not alert.camera:
-                    summary = replace(summary, cameras=alert.cameras)
-                self._caps[key].summary_id = summary.id
+            if not counter.summary_id:
+                what = alert.event or alert.kind
+                summary = Alert(
+                    alert.camera,
+                    Kind.CAPPED,
+                    alert.started_at,
+                    f"More than {cap} {what} alerts in an hour. The rest are only stored.",
+                    cameras=() if alert.camera else alert.cameras,
+                    event=alert.event,
+                    rule=alert.rule,
+                    priority=alert.priority,
+                    notify=alert.notify,
+                )
+                counter.summary_id = summary.id
                 self._announce(summary)
         self._announce(alert)
 
@@ -85,23 +95,23 @@ class OpenAlerts:
         self._store.alerts.amend(id, **changes)
 
     def tick(self, cameras: Mapping[str, Camera], now: float, wall: float) -> None:
-        for alert in [each.alert for each in self._open.values() if each.alert.muted is Muted.CAP]:
-            self._send_late(alert, cameras.get(alert.camera), now)
-        for (_, kind), cap in self._caps.items():
+        for held in [each for each in self._open.values() if each.alert.muted is Muted.CAP]:
+            self._send_late(held, cameras.get(held.alert.camera), now)
+        for (_, kind, _, event), cap in self._caps.items():
             if cap.summary_id and cap.is_calm(now):
-                text = f"{cap.held} {kind} alert(s) were over the cap."
+                text = f"{cap.held} {event or kind} alert(s) were over the cap."
                 self.end(cap.summary_id, wall, "calm", description=text)
                 cap.held, cap.summary_id = 0, None
 
-    def _send_late(self, alert: Alert, camera: Camera | None, now: float) -> None:
-        """For what outlasts the storm, such as a camera that flapped and then died."""
-        cap = self._caps[alert.camera, alert.kind]
+    def _send_late(self, held: OpenAlert, camera: Camera | None, now: float) -> None:
+        """For what grows graver or outlasts the storm, as when a camera flaps and then dies."""
+        cap = self._caps[_cap_key(held.alert)]
         if camera:  # A reload may have changed it since the alert was held.
             if camera.trial:
                 return
             cap.limit = camera.max_alerts_per_hour
-        if cap.has_room(now):
-            self.open(replace(alert, muted=None), now, cap.limit)
+        if cap.has_room(now, held.peak):
+            self.open(replace(held.alert, muted=None), now, cap.limit)
 
     def _hold(self, alert: Alert) -> None:
         held = self._open.setdefault(alert.id, OpenAlert(alert, alert.score))
@@ -120,6 +130,11 @@ class OpenAlerts:
         _log(alert)
 
 
+def _cap_key(alert: Alert) -> _CapKey:
+    """Each has its own cap, so that a noisy one never silences another."""
+    return alert.camera, alert.kind, alert.rule, alert.event
+
+
 def _log(alert: Alert) -> None:
     facts = [
         f"camera={alert.camera!r}" if alert.camera else f"cameras={len(alert.cameras)}",
@@ -127,6 +142,7 @@ def _log(alert: Alert) -> None:
         alert.threshold and f"score={alert.score:.3f} threshold={alert.threshold:.3g}",
         f"description={alert.description!r}",
         alert.event and f"event={alert.event!r}",
+        alert.rule and f"rule={alert.rule!r} priority={alert.priority}",
         alert.second_look and f"second_look={alert.second_look}",
         alert.muted and f"not_sent={alert.muted}",
         f"id={alert.id}",

@@ -5,6 +5,7 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import NamedTuple
 
 from monitor import messages
@@ -13,7 +14,7 @@ from monitor.health import Status
 from monitor.hub.alerts import OpenAlerts
 from monitor.store import Alert, Kind, Muted, Piece, Store, Verdict
 from monitor.store.alert import REMOVED
-from prodisc.settings import CameraSettings
+from prodisc.settings import BUILT_IN_EVENTS, MAX_PHRASES, CameraSettings
 
 PEAK_SECONDS = 60.0
 STALE_SECONDS = 10.0
@@ -63,6 +64,7 @@ class CameraState:
     feedback: dict[str, messages.FeedbackCommand] = field(default_factory=dict)
     clipped: deque[str] = field(default_factory=lambda: deque(maxlen=RECENT_CLIPS))  # alert ids
     recording: set[str] = field(default_factory=set)  # alerts with only the lead-in of a clip
+    refused_alerts: deque[str] = field(default_factory=lambda: deque(maxlen=MAX_PHRASES))  # ids
     status: Status = Status.CONNECTING
     score: float = 0.0
     alerts: int = 0
@@ -79,6 +81,12 @@ class CameraState:
         if self.config.trial:
             return Muted.TRIAL
         return None if self.armed else Muted.DISARMED
+
+    def looks_for(self, event: str | None, rule: str | None) -> bool:
+        if event in BUILT_IN_EVENTS:  # Under any rule: one that has just ended must lose no fall.
+            return event in self.settings.events
+        own = [each.detect for each in self.settings.rules if each.name == rule]
+        return event in chain([None, Kind.ANOMALY], *own, () if rule else self.settings.watch)
 
     def report(self, status: Status) -> None:
         self.status = status
@@ -200,6 +208,14 @@ class Cameras:
                 return []
         return [messages.ForgetAlert(resumed.camera, resumed.id)]
 
+    def refuse(self, opened: messages.AlertOpened) -> bool:
+        """Whether it is for what a reload or a schedule has just removed, ahead of the watcher."""
+        camera = self.by_name.get(opened.camera)
+        if not camera or camera.looks_for(opened.event, opened.rule):
+            return False
+        camera.refused_alerts.append(opened.id)
+        return True
+
     def keep(self, kept: messages.SettingsKept) -> bool:
         """Whether the camera is left without the settings that it was given."""
         camera = self.by_name.get(kept.camera)
@@ -215,7 +231,7 @@ class Cameras:
         commands: list[messages.Command] = []
         for camera in self.by_name.values():
             camera.armed = camera.config.is_armed(wall)
-            if camera.config.watch_when:
+            if camera.config.has_changing_settings:
                 commands += self._update_settings(camera, wall)
             for held in self._alerts.of(camera.name):
                 alert, cap = held.alert, camera.config.max_alerts_per_hour
@@ -229,6 +245,11 @@ class Cameras:
 
     def handle(self, message: messages.CameraMessage, now: float, wall: float) -> None:
         camera = self.by_name.get(message.camera)
+        about = getattr(
+            message.clip if isinstance(message, messages.LeadIn) else message, "id", None
+        )
+        if camera and about in camera.refused_alerts:
+            return
         match message:
             case messages.Scored(name, score, latency, own) if camera:
                 if math.isfinite(score):  # Otherwise the camera goes stale: offline, never calm.
@@ -313,6 +334,8 @@ class Cameras:
             second_look=opened.second_look,
             id=opened.id,
         )
+        if rule := camera.config.rule(opened.rule):
+            alert = replace(alert, priority=rule.priority, notify=rule.notify or ())
         camera.alerts += 1
         self._keep_features(camera, alert.id, opened.features, opened.snapshot)
         self._alerts.open(alert, now, camera.config.max_alerts_per_hour)

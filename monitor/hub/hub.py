@@ -63,6 +63,7 @@ class Hub:
         self._outages_count_from = clock.monotonic() + FIRST_LOAD_SECONDS
         self._look_warning_at = -math.inf
         self.metrics = Metrics(self.cameras, self.store, self._outbox, self.reloader)
+        self.metrics.configure(config)
 
     @property
     def model(self) -> str | None:
@@ -149,12 +150,17 @@ class Hub:
         self.store.close()
 
     def _hear_camera(self, message: messages.CameraMessage) -> None:
+        if isinstance(message, messages.AlertOpened) and self._cameras.refuse(message):
+            self._command([messages.ForgetAlert(message.camera, message.id)])
+            return
         self._cameras.handle(message, self._clock.monotonic(), self._clock.time())
         match message:
             case messages.Scored():
                 self.metrics.latency.observe(message.latency)
                 if message.look:
                     self._count_look(message.look)
+            case messages.AlertOpened() if alert := self._alerts.get(message.id):
+                self.metrics.count_alert(alert)
             case messages.AlertResumed() if commands := self._cameras.resume(message):
                 self._command(commands)
             case messages.SettingsKept() if self._cameras.keep(message):
@@ -210,6 +216,7 @@ class Hub:
             self._outages.end(name, self._clock.time(), REMOVED)
         self.config = config
         self._outbox.configure(config)
+        self.metrics.configure(config)
         self.store.evidence.limits = _limits(config)
         if commands := self._cameras.configure(config, self._clock.time()):
             self._command(commands)

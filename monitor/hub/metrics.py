@@ -1,18 +1,23 @@
 """Prometheus metrics. Series are made at each scrape, so none outlives its camera or receiver."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from monitor.config import Config, Priority
 from monitor.hub.cameras import CameraView
 from monitor.hub.reloading import Reloader
 from monitor.messages import LookResult
 from monitor.notify.outbox import Outbox
-from monitor.store import Store, Verdict
+from monitor.store import Alert, Store, Verdict
 
 LATENCY_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8)
+MAX_EVENT_SERIES = 1000
+_EVENT_LABELS = ["event", "rule", "priority"]
+_OTHER_EVENTS = ("other", "", "")
 
 # Each series' help text, and its value for a camera; None leaves the series out.
 _CAMERA_SERIES: dict[str, tuple[str, Callable[[CameraView], float | None]]] = {
@@ -50,6 +55,7 @@ class Metrics(Collector):
     ) -> None:
         """These are read on the scraper's thread."""
         self._cameras, self._store, self._outbox, self._reloader = cameras, store, outbox, reloader
+        self._by_event: dict[tuple[str, str, str], int] = {}  # alerts opened
         self.registry = CollectorRegistry()
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
@@ -78,6 +84,22 @@ class Metrics(Collector):
         for result in LookResult:
             self.second_looks.labels(result)
 
+    def configure(self, config: Config) -> None:
+        """A counter must exist before its first alert, or Prometheus would not see it rise."""
+        known = {
+            (event, rule.name, rule.priority) if rule else (event, "", Priority.NORMAL): None
+            for camera in config.cameras.values()
+            for event, rule in camera.watched()
+        }
+        kept = islice(known, MAX_EVENT_SERIES)
+        self._by_event = {labels: self._by_event.get(labels, 0) for labels in kept}
+
+    def count_alert(self, alert: Alert) -> None:
+        labels = _event_labels(alert)
+        if labels not in self._by_event and len(self._by_event) >= MAX_EVENT_SERIES:
+            labels = _OTHER_EVENTS
+        self._by_event[labels] = self._by_event.get(labels, 0) + 1
+
     def collect(self) -> Iterator[Metric]:
         yield from self._of_cameras()
         yield from self._of_receivers()
@@ -95,6 +117,11 @@ class Metrics(Collector):
             yield _family(name, text, ["camera"], (([each.name], read(each)) for each in cameras))
         statuses = (([each.name, each.status.value], 1) for each in cameras)
         yield _family("camera_status", "1 for the camera's status.", ["camera", "status"], statuses)
+        active = (([c.name, *_event_labels(alert)], 1) for c in cameras for alert in c.open_alerts)
+        labels = ["camera", *_EVENT_LABELS]
+        yield _family("event_alert_active", "1 for each open anomaly.", labels, active)
+        opened = self._by_event.copy().items()
+        yield _family("event_alerts_total", "Anomaly alerts opened.", _EVENT_LABELS, opened)
 
     def _of_receivers(self) -> Iterator[Metric]:
         workers = self._outbox.workers.values()
@@ -107,6 +134,10 @@ class Metrics(Collector):
         yield _family("outbox_pending", "Messages not yet delivered.", ["sink"], counts)
         waits = ((sink, seconds) for sink, (_, seconds) in backlogs)
         yield _family("outbox_oldest_seconds", "How long the oldest has waited.", ["sink"], waits)
+
+
+def _event_labels(alert: Alert) -> tuple[str, str, str]:
+    return alert.event or "", alert.rule or "", alert.priority
 
 
 def _family(

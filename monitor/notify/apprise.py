@@ -1,6 +1,8 @@
 """Mail, Slack, Telegram, ntfy and the like, through Apprise."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any
@@ -9,13 +11,25 @@ import apprise
 from apprise.attachment.memory import AttachMemory
 from apprise.plugins.base import _delivery_tracker
 
-from monitor.config import Receiver
+from monitor.config import Priority, Receiver
 from monitor.notify import wording
 from monitor.notify.sink import Notification, RejectedError, Sink, SinkContext
 from monitor.store import Alert, Kind
 
 # Apprise's key for what was accepted: the piece of the message, then a recipient's type and repr.
 _Slot = tuple[int | None, tuple[type, str]]
+
+_TYPES = {
+    Priority.LOW: apprise.NotifyType.INFO,
+    Priority.NORMAL: apprise.NotifyType.WARNING,
+    Priority.HIGH: apprise.NotifyType.FAILURE,
+}
+# These ignore the type, and have their own scale. Low still shows, but without a sound.
+_SCALES: dict[str, dict[Priority, str | int]] = {
+    "NotifyNtfy": {Priority.LOW: "low", Priority.HIGH: "high"},
+    "NotifyGotify": {Priority.LOW: 3, Priority.HIGH: 8},
+    "NotifyPushover": {Priority.LOW: -1, Priority.HIGH: 1},
+}
 
 
 @dataclass
@@ -80,9 +94,8 @@ class Apprise(Sink):
         for service in self._services:  # One line may hold several URLs, even of one account.
             accounts.append(id := service.url_id())
             tracker = _Tracker(notification.delivered, f"{id} {accounts.count(id)}", service.url())
-            results.append(
-                copy_context().run(self._notify, service, tracker, notification.alert, jpeg)
-            )
+            with _urgency(service, (alert := notification.alert).priority):
+                results.append(copy_context().run(self._notify, service, tracker, alert, jpeg))
         return bool(results) and all(results)
 
     def _notify(self, service: Any, tracker: Any, alert: Alert, jpeg: bytes | None) -> bool:
@@ -93,7 +106,21 @@ class Apprise(Sink):
             title=wording.title(alert),
             body=wording.text(alert, self._context.config),
             body_format=apprise.NotifyFormat.TEXT,
-            notify_type=apprise.NotifyType.WARNING if is_firing else apprise.NotifyType.INFO,
+            notify_type=_TYPES[alert.priority] if is_firing else apprise.NotifyType.INFO,
             attach=picture,
         )
         return bool(result)
+
+
+@contextmanager
+def _urgency(service: Any, priority: Priority) -> Iterator[None]:
+    """A URL that sets a priority of its own keeps it."""
+    level = _SCALES.get(type(service).__name__, {}).get(priority)
+    if level is None or service.priority != service.template_args["priority"]["default"]:
+        yield
+        return
+    usual, service.priority = service.priority, level
+    try:
+        yield
+    finally:
+        service.priority = usual

@@ -17,7 +17,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from monitor.config import Receiver
 from monitor.notify import wording
 from monitor.notify.sink import TIMEOUT_SECONDS, DeliveryError, Notification, Sink, SinkContext
-from monitor.store import Kind
+from monitor.store import Alert, Kind
 
 KEEPALIVE_SECONDS = 30
 
@@ -59,7 +59,7 @@ class Mqtt(Sink):
             self._is_monitor = True
             self._disconnect()  # Only a new connection can leave a will.
         client = self._connected()
-        if self._entries != _discovery_entries(self._root, self._context.config.cameras):
+        if self._entries != self._discovery_entries():
             self._introduce(client)
 
     def close(self) -> None:
@@ -115,7 +115,7 @@ class Mqtt(Sink):
 
     def _introduce(self, client: Client) -> None:
         cameras = self._context.config.cameras
-        self._entries = _discovery_entries(self._root, cameras)
+        self._entries = self._discovery_entries()
         for topic, entry in self._entries.items():
             client.publish(topic, entry, retain=True)
         self._publish_states(client, list(cameras))
@@ -133,12 +133,51 @@ class Mqtt(Sink):
         if message.payload and message.topic not in self._entries:
             client.publish(message.topic, "", retain=True)
 
-    def _publish_states(self, client: Client, cameras: tuple[str, ...] | list[str]) -> None:
-        firing = {(c, a.kind) for a in self.firing.values() for c in a.cameras or [a.camera]}
+    def _publish_states(self, client: Client, cameras: Iterable[str]) -> None:
+        firing = {
+            (camera, sensor)
+            for alert in self.firing.values()
+            for camera in alert.cameras or [alert.camera]
+            for sensor in _sensors_of(alert)
+        }
         for camera in cameras:
-            for kind in SENSORS:
-                state = "ON" if (camera, kind) in firing else "OFF"
-                client.publish(f"{self._root}/{slug(camera)}/{kind}", state, retain=True)
+            for sensor in self._sensors(camera):
+                state = "ON" if (camera, sensor) in firing else "OFF"
+                client.publish(f"{self._root}/{slug(camera)}/{sensor}", state, retain=True)
+
+    def _sensors(self, name: str) -> dict[str, tuple[str, str]]:
+        """By topic under the camera's, each with its name and device class.
+
+        A rule that goes to other receivers has none, since it would never turn on.
+        """
+        sensors = {kind.value: details for kind, details in SENSORS.items()}
+        camera = self._context.config.cameras.get(name)
+        for event, rule in camera.watched() if camera else ():
+            if not (rule and rule.notify) or self._receiver.name in rule.notify:
+                sensors[f"event/{slug(event)}"] = event[0].upper() + event[1:], "safety"
+                if rule:
+                    sensors[f"rule/{slug(rule.name)}"] = f"Rule {rule.name}", "safety"
+        return sensors
+
+    def _discovery_entries(self) -> dict[str, str]:
+        """Each discovery topic, with its payload."""
+        root, found = self._root, {}
+        for camera in self._context.config.cameras:
+            topic, device = f"{root}/{slug(camera)}", f"{slug(root)}_{slug(camera)}"
+            entities = [("image", "snapshot", "Last alert", {"image_topic": f"{topic}/snapshot"})]
+            for sensor, (name, device_class) in self._sensors(camera).items():
+                details = {"state_topic": f"{topic}/{sensor}", "device_class": device_class}
+                entities.append(("binary_sensor", sensor.replace("/", "_"), name, details))
+            for component, key, name, details in entities:
+                shared = {
+                    "name": name,
+                    "unique_id": f"{device}_{key}",
+                    "availability_topic": self._availability,
+                    "device": {"identifiers": [device], "name": camera, "model": "ProDisc Monitor"},
+                }
+                place = f"homeassistant/{component}/{slug(root)}/{slug(camera)}_{key}/config"
+                found[place] = json.dumps(shared | details)
+        return found
 
     def _confirm(
         self, client: Client, topic: str, payload: str | bytes, retain: bool = False
@@ -172,23 +211,7 @@ def _digest(text: str, length: int) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:length]
 
 
-def _discovery_entries(root: str, cameras: Iterable[str]) -> dict[str, str]:
-    """Each discovery topic, with its payload."""
-    found = {}
-    for camera in cameras:
-        topic, device = f"{root}/{slug(camera)}", f"{slug(root)}_{slug(camera)}"
-        entities = []
-        for kind, (name, device_class) in SENSORS.items():
-            details = {"state_topic": f"{topic}/{kind}", "device_class": device_class}
-            entities.append(("binary_sensor", kind.value, name, details))
-        entities.append(("image", "snapshot", "Last alert", {"image_topic": f"{topic}/snapshot"}))
-        for component, key, name, details in entities:
-            shared = {
-                "name": name,
-                "unique_id": f"{device}_{key}",
-                "availability_topic": f"{root}/availability",
-                "device": {"identifiers": [device], "name": camera, "model": "ProDisc Monitor"},
-            }
-            place = f"homeassistant/{component}/{slug(root)}/{slug(camera)}_{key}/config"
-            found[place] = json.dumps(shared | details)
-    return found
+def _sensors_of(alert: Alert) -> list[str]:
+    """The topics that it turns on, under its camera's."""
+    names = {"event": alert.event, "rule": alert.rule} if alert.kind is Kind.ANOMALY else {}
+    return [alert.kind, *(f"{level}/{slug(name)}" for level, name in names.items() if name)]

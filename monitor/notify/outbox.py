@@ -1,4 +1,4 @@
-"""Stores each change of an alert, then delivers it at least once to every receiver."""
+"""Stores each change of an alert, then delivers it at least once to each of its receivers."""
 
 import logging
 import sqlite3
@@ -25,6 +25,7 @@ class Outbox:
         self._context = SinkContext(config, lambda id: store.evidence.read(id, Piece.SNAPSHOT))
         # By key. It is replaced whole, so any thread may read it.
         self.workers: dict[str, DeliveryWorker] = {}
+        self._told: dict[str, set[DeliveryWorker]] = {}  # of each open alert that a rule routed
         try:
             former = store.outbox.receivers()
             waiting = {key: store.outbox.waiting(key) for key in former}
@@ -48,8 +49,9 @@ class Outbox:
         self._arrange(config, _new_keys(self._receivers(), config))
 
     def post(self, alert: Alert) -> None:
-        ticket = self._store.alerts.save(alert, *self._store.outbox.adding(self.workers, alert))
-        for worker in self.workers.values():
+        workers = self._route(alert)
+        ticket = self._store.alerts.save(alert, *self._store.outbox.adding(workers, alert))
+        for worker in workers.values():
             worker.add(Notification(alert, time.monotonic(), ticket))
 
     def close(self) -> None:
@@ -58,6 +60,19 @@ class Outbox:
             worker.finish()
         for worker in self.workers.values():
             worker.join(deadline)
+
+    def _route(self, alert: Alert) -> Mapping[str, DeliveryWorker]:
+        """An end goes to those who got the start, whatever a reload has renamed since."""
+        if not alert.notify:
+            return self.workers
+        everyone = set(self.workers.values())
+        chosen = {worker for worker in everyone if worker.name in alert.notify}
+        if alert.ended_at is None:
+            # Its receivers may have been removed while it was held back. Someone must hear of it.
+            chosen = self._told[alert.id] = chosen or everyone
+        else:
+            chosen = self._told.pop(alert.id, chosen)
+        return {key: worker for key, worker in self.workers.items() if worker in chosen}
 
     def _arrange(self, config: Config, new_keys: Mapping[str, str]) -> None:
         old = {new_keys.get(key, key): worker for key, worker in self.workers.items()}

@@ -110,8 +110,11 @@ class Alertmanager(_WebSink):
     def _entry(self, alert: Alert) -> dict[str, object]:
         config = self._context.config
         labels = {"alertname": f"Prodisc{alert.kind.title()}", "kind": alert.kind, "id": alert.id}
+        labels["camera"] = alert.camera
+        if alert.event:
+            labels |= {"event": alert.event, "rule": alert.rule or "", "priority": alert.priority}
         entry: dict[str, object] = {
-            "labels": labels | ({"camera": alert.camera} if alert.camera else {}),
+            "labels": {name: value for name, value in labels.items() if value},
             "annotations": {
                 "summary": wording.headline(alert),
                 "description": wording.text(alert, config),

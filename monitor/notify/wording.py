@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from monitor.config import Config
 from monitor.store import Alert, Kind
 from monitor.store.alert import CRASHED, REMOVED, STOPPED
+from prodisc.settings import BUILT_IN_EVENTS
 
 _BOX_DIGITS = 4
 _CAMERAS_NAMED = 20
@@ -32,13 +33,17 @@ def payload(alert: Alert, config: Config) -> dict[str, object]:
         "cameras": alert.cameras or None,
         "url": link(alert, config),
         "event": alert.event,
+        "rule": alert.rule,
+        "priority": alert.priority,
         "second_look": alert.second_look,
     }
 
 
 def headline(alert: Alert) -> str:
     """What the alert is about, whether or not it has ended."""
-    return _HEADLINES[alert.kind].format(alert.camera or f"{len(alert.cameras)} cameras")
+    where = _HEADLINES[alert.kind].format(alert.camera or f"{len(alert.cameras)} cameras")
+    what = alert.rule or (alert.event if alert.event in BUILT_IN_EVENTS else None)
+    return f"{where}: {what}" if what else where
 
 
 def title(alert: Alert) -> str:
@@ -57,6 +62,7 @@ def text(alert: Alert, config: Config) -> str:
         alert.description,
         f"{names}, ..." if len(alert.cameras) > _CAMERAS_NAMED else names,
         alert.threshold and f"Score {alert.score:.2f}, threshold {alert.threshold:.2f}",
+        alert.rule and f"Rule {alert.rule} ({alert.event}), {alert.priority} priority",
         alert.caveat,
         f"Started {start:%a %d %b %H:%M:%S %Z}",
         link(alert, config),

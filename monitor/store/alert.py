@@ -6,6 +6,7 @@ from uuid import uuid4
 
 from pydantic import TypeAdapter
 
+from monitor.config import Priority
 from monitor.messages import LookResult
 from prodisc.features import Box
 
@@ -56,6 +57,8 @@ class Alert:
     clip_codec: str | None = None
     event: str | None = None  # an anomaly's built-in event or phrase; version 0.1.0 stored none
     rule: str | None = None
+    priority: Priority = Priority.NORMAL
+    notify: tuple[str, ...] = ()  # its rule's receivers; with none, all
     second_look: LookResult | None = None  # None if it needed none
     id: str = field(default_factory=lambda: str(uuid4()))
     seq: int = field(default=0, compare=False)  # its place in the store, for paging

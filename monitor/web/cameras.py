@@ -27,9 +27,10 @@ _ROUND_THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.
 _EACH_SIDE = 4
 
 
-def _urgency(camera: CameraView) -> tuple[bool, bool, int]:
+def _urgency(camera: CameraView) -> tuple[bool, bool, bool, int]:
     nearness = (camera.peak or 0) / (camera.threshold or 1)
-    return camera.alert is None, camera.is_scored, -int(nearness * _SUSPICION_STEPS)
+    is_urgent = any(alert.priority == "high" for alert in camera.open_alerts)
+    return not is_urgent, camera.alert is None, camera.is_scored, -int(nearness * _SUSPICION_STEPS)
 
 
 @router.get("/")
@@ -87,7 +88,7 @@ def camera_page(
         period=period,
         periods=PERIODS,
         chart=Chart(times, scores, since, now),
-        counts={threshold: count_alerts(times, scores, threshold) for threshold in thresholds},
+        replays={threshold: replay_alerts(times, scores, threshold) for threshold in thresholds},
     )
 
 
@@ -116,8 +117,11 @@ def thresholds_around(threshold: float) -> list[float]:
     return [*lower[-_EACH_SIDE:], threshold, *higher[:_EACH_SIDE]]
 
 
-def count_alerts(times: NDArray[np.float64], scores: Floats, threshold: float) -> int:
-    """Steps the real hysteresis, but skips the scores that cannot change it: a week holds many."""
+def replay_alerts(times: NDArray[np.float64], scores: Floats, threshold: float) -> tuple[int, int]:
+    """How many alerts, and their seconds: a low threshold gives few, because they never end.
+
+    Steps the real hysteresis, but skips the scores that cannot change it: a week holds many.
+    """
     hysteresis = Hysteresis(threshold)
     scores = scores.astype(float)  # Or NumPy would round the threshold, and disagree at it.
     # It asks only which side of its two marks a score is on, so a run's ends speak for the run.
@@ -126,10 +130,17 @@ def count_alerts(times: NDArray[np.float64], scores: Floats, threshold: float) -
     is_end[1:-1] = (sides[1:-1] != sides[:-2]) | (sides[1:-1] != sides[2:])
     times, scores = times[is_end], scores[is_end]
     time_at, score_at = times.data, scores.data  # These index faster than arrays.
-    count = position = 0
+    second_at, release = (
+        np.flatnonzero(is_end).data,
+        hysteresis.release,
+    )  # There is a score a second.
+    count = seconds = position = 0
     for onset in np.flatnonzero(scores >= threshold).tolist():  # Nothing else opens it.
         if onset >= position:
-            count, position = count + 1, onset
+            count, position, last_high = count + 1, onset, onset
             while position < len(scores) and hysteresis.step(time_at[position], score_at[position]):
+                if score_at[position] >= release:
+                    last_high = position
                 position += 1
-    return count
+            seconds += second_at[last_high] - second_at[onset] + 1
+    return count, seconds

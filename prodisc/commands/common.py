@@ -65,12 +65,12 @@ class Preset(StrEnum):
     PAPER = "paper"
 
 
-def run(command: Callable[..., None]) -> None:
+def run(command: Callable[..., None], obj: object = None) -> None:
     """Run a function as the command line. Bad input ends it with one message and status 1."""
     parser, extra = map(typer.main.get_command, map(_app, (command, _version)))
     parser.params += extra.params
     try:
-        parser()
+        parser(obj=obj)
     except InputError as error:
         raise SystemExit(f"error: {error}") from None
     except OSError as error:

@@ -1,19 +1,31 @@
 """prodisc-score: scores recordings as a camera would."""
 
 import csv
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
 from prodisc.commands import common
 from prodisc.errors import InputError
 from prodisc.files import replacing
+from prodisc.settings import CameraSettings
 
 COLUMNS = ("video", "start", "end", "score", "alert")
 
 
+class CameraSetup(NamedTuple):
+    """How a camera file has one camera scored."""
+
+    settings: CameraSettings
+    model: Path | None = None
+    clip_weights: Path | None = None
+    second_look_weights: Path | None = None
+
+
 def score(
+    context: typer.Context,
     inputs: Annotated[
         list[str], typer.Argument(metavar="INPUT...", help="Videos, frame folders or .npy files.")
     ],
@@ -26,11 +38,27 @@ def score(
     rotate: common.RotateOption = 0,
     device: common.DeviceOption = "auto",
     clip_weights: common.WeightsOption = None,
+    cameras: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A camera file, to take the settings from.")
+    ] = None,
+    camera: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Its camera. All its rules apply, whatever the time."),
+    ] = None,
 ) -> None:
     """Score every half second of each input, starting each afresh."""
-    settings = common.camera_settings(threshold, watch, normal, ignore, rotate)
+    setup = CameraSetup(common.camera_settings(threshold, watch, normal, ignore, rotate))
+    if cameras or camera:
+        if not (cameras and camera):
+            raise InputError("--cameras FILE and --camera NAME go together")
+        if flags := setup.settings.model_dump(exclude_defaults=True):
+            raise InputError(f"--{next(iter(flags))}: with --cameras, set it in the camera file")
+        if not context.obj:
+            raise InputError("--cameras needs the command installed again: pip install .")
+        setup = context.obj(cameras, camera)
+    model, clip_weights = model or setup.model, clip_weights or setup.clip_weights
     paths = [Path(name) for name in inputs]
-    common.refuse_overwriting(out, [*paths, model, clip_weights])
+    common.refuse_overwriting(out, [*paths, model, clip_weights, cameras])
     if out.is_file() and not _is_replaceable(out):
         raise InputError(f"{out}: exists and does not hold scores; write to another file")
 
@@ -39,7 +67,9 @@ def score(
     from prodisc.evaluation.scored import score_videos
 
     videos = [Video(path, abnormal=False) for path in paths]
-    scored = score_videos(Model.load(model), videos, settings, device, clip_weights)
+    scored = score_videos(
+        Model.load(model), videos, setup.settings, device, clip_weights, setup.second_look_weights
+    )
     summary = []
     with (
         replacing(out) as draft,
@@ -56,6 +86,14 @@ def score(
             starts = ", ".join(f"{time:.1f} s" for time in result.alert_starts)
             alerts = f"alert at {starts}" if starts else "no alert"
             summary.append(f"{name}: highest score {result.scores.max():.2f}, {alerts}")
+            for (_, end), segment in zip(
+                result.spans, result.segments if camera else (), strict=False
+            ):
+                summary += (
+                    f"  {end:.1f} s: {event}" + (f", by the rule {rule}" if rule else "")
+                    for (rule, event), each in segment.by_rule.items()
+                    if each.opened
+                )
     typer.echo(typer.format_filename("\n".join(summary)))
 
 
@@ -66,5 +104,6 @@ def _is_replaceable(out: Path) -> bool:
     return b"\0" not in start and not (b"path" in start and b"label" in start)
 
 
-def main() -> None:
-    common.run(score)
+def main(read_camera: Callable[[Path, str], CameraSetup] | None = None) -> None:
+    """The camera file belongs to the service, which lends its reader."""
+    common.run(score, read_camera)

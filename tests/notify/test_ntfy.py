@@ -22,6 +22,7 @@ class Ntfy(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.forbidden, self.takes_attachments, self.published = set(), True, []
+        self.priorities = []
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def url(self, topics):
@@ -46,6 +47,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._answer(400, code=40014)
         else:
             self.server.published.append((topic, title, attachment))
+            self.server.priorities.append(self.headers["X-Priority"])
             self._answer(200, topic=topic)
 
     def _answer(self, status, **fields):
@@ -138,3 +140,16 @@ def test_the_test_message_carries_a_picture_and_says_if_that_is_refused(
     [(_, picture)] = ntfy.got("ward")
     if takes_attachments:
         assert cv2.imdecode(np.frombuffer(picture, "u1"), cv2.IMREAD_COLOR).shape == (360, 640, 3)
+
+
+@pytest.mark.parametrize(
+    ("query", "priorities"), [("", ["high", "low", None]), ("?priority=max", ["max"] * 3)]
+)
+def test_a_rules_priority_is_ntfys_unless_the_url_has_its_own(tmp_path, ntfy, query, priorities):
+    rules = [{"name": each, "detect": "fall", "priority": each} for each in ("high", "low")]
+    with Driven(tmp_path, notify=[{"apprise": ntfy.url("a") + query}], rules=rules) as site:
+        for rule in ("high", "low", None):
+            site.open(event="fall", rule=rule)
+        site.wait_until_delivered()
+    assert ntfy.priorities == priorities
+    assert ntfy.got("a")[::2] == [("Alert on gate: high", JPEG), ("Alert on gate: fall", JPEG)]

@@ -337,3 +337,44 @@ def test_no_token_reaches_the_log_the_metrics_or_a_stored_file(
     files = [path for path in site.data_dir.rglob("*") if path.is_file()]
     assert len(files) > 3
     assert not any(b"MARKED" in path.read_bytes() for path in files)
+
+
+RULES = [
+    {"name": "night visit", "detect": "a person", "priority": "high"},
+    {"name": "elsewhere", "detect": "a dog", "notify": "other"},
+]
+
+
+def test_alertmanager_can_route_by_event_rule_and_priority(tmp_path, receiver):
+    with (
+        Alertmanager(tmp_path, receiver.url) as manager,
+        Driven(
+            tmp_path, time.time(), notify=[{"alertmanager": manager.url}], rules=RULES[:1]
+        ) as site,
+    ):
+        site.open(event="a person", rule="night visit")
+        [alert] = wait_for(manager.alerts)
+    wanted = {"event": "a person", "rule": "night visit", "priority": "high", "kind": "anomaly"}
+    assert alert["labels"].items() >= wanted.items()
+
+
+def test_home_assistant_has_a_sensor_for_each_event_and_rule(tmp_path, receiver):
+    def states():
+        found = (json.loads(x) for topic, x in list(topics.items()) if "/binary_sensor/" in topic)
+        return {entry["name"]: topics.get(entry["state_topic"]) for entry in found}
+
+    def expect_on(*names):
+        sensors = ("Anomaly", "Blind", "Fall", "Fire", "A person", "Rule night visit")
+        wanted = {name: b"ON" if name in names else b"OFF" for name in sensors}
+        wait_for(lambda: states() == wanted, states)
+
+    with Mosquitto(tmp_path) as broker, broker.listening() as topics:
+        notify = [{"mqtt": broker.url}, {"name": "other", "webhook": receiver.url}]
+        ward = cameras("gate", events=["fall", "fire"])
+        with Driven(tmp_path, notify=notify, cameras=ward, rules=RULES) as site:
+            visit = site.open(event="a person", rule="night visit")
+            site.open(event="fall")
+            expect_on("Anomaly", "Fall", "A person", "Rule night visit")
+            site.end(visit)
+            expect_on("Anomaly", "Fall")
+            assert topics["prodisc/gate/event/fall"] == b"ON"

@@ -15,7 +15,7 @@ from monitor import messages
 from monitor.health import Status
 from monitor.store import Alert, Kind, Muted, Verdict
 from monitor.web.alerts import ALERTS_PER_PAGE
-from monitor.web.cameras import TILES_PER_PAGE, count_alerts
+from monitor.web.cameras import TILES_PER_PAGE, replay_alerts
 from monitor.web.charts import Chart
 from prodisc.detector.hysteresis import Hysteresis
 from tests.service.rig import MJPEG, pattern_video
@@ -235,7 +235,19 @@ def test_skipping_scores_changes_no_count(seed, length, threshold):
     scores = np.repeat(random.random(length) ** 3, random.integers(1, 6, length))[:length]
     scores = np.where(random.random(length) < 0.02, threshold, scores).astype(np.float32)
     states = [False, *map(Hysteresis(threshold).step, times, scores.tolist())]
-    assert count_alerts(times, scores, threshold) == sum(b and not a for a, b in pairwise(states))
+    count, seconds = replay_alerts(times, scores, threshold)
+    assert count == sum(b and not a for a, b in pairwise(states))
+    assert (scores.astype(float) >= threshold).sum() <= seconds <= sum(states)
+
+
+def test_a_threshold_that_gives_one_endless_alert_does_not_look_the_quietest(site, operator):
+    start = time.time() - 1000
+    for second in range(900):
+        site.hub.store.scores.add("gate", start + second, 0.9 if second % 100 < 2 else 0.2)
+    site.hub.store.flush()
+    page = operator.get("/camera?name=gate&period=hour").text
+    rows = re.findall(r'"row">([\d.]+).*<td>(\d+)</td><td class="dim">(.*?)<', page)
+    assert {("0.4", "1", "15 min"), ("0.8", "9", "18 s")} <= set(rows)
 
 
 def test_a_curve_keeps_a_one_second_peak_and_breaks_where_the_camera_was_offline():
