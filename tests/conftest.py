@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from monitor.notify import delivery
 from monitor.store import database
+from prodisc.encoder.backbone import VIT_L14, Weights
 from tests.hub.driving import be_patient
 from tests.ingest.cameras import Recorder
 from tests.service.rig import MediaMtx, Receiver, missing, pattern_video
@@ -32,6 +33,11 @@ def data():
 @pytest.fixture(scope="session", autouse=True)
 def _private_feature_cache(tmp_path_factory):
     os.environ["PRODISC_CACHE"] = str(tmp_path_factory.mktemp("feature-cache"))
+
+
+@pytest.fixture(scope="session")
+def second_look_weights():
+    return Weights(None, VIT_L14).path
 
 
 @pytest.fixture

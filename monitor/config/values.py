@@ -3,6 +3,7 @@
 import os
 import re
 import ssl
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -141,7 +142,8 @@ def _name(name: str) -> str:
 
 
 def _plain_name(name: str) -> str:
-    if not re.fullmatch(rf"\w[\w .-]{{0,{MAX_NAME_LENGTH - 1}}}", name):
+    letters = "".join(each for each in name if not unicodedata.category(each).startswith("M"))
+    if len(name) > MAX_NAME_LENGTH or not re.fullmatch(r"\w[\w .-]*", letters):
         raise ValueError(f"must be 1 to {MAX_NAME_LENGTH} letters, digits, spaces and _ . -")
     return name
 

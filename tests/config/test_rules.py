@@ -127,3 +127,9 @@ def test_check_warns_of_what_the_model_cannot_judge(tmp_path):
     run = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "warning: 'a person without a helmet': the model cannot judge" in run.stderr
     assert "1 rule(s)" in run.stdout
+
+
+@pytest.mark.parametrize("name", ["Cafe\N{COMBINING ACUTE ACCENT}", "नर्स"])
+def test_a_name_may_have_combining_marks(load, name):
+    config = load(f"{SITE}    detect: fall\n    notify: nurse\n".replace("nurse", name))
+    assert config.rules[0].notify == (config.notify[0].name,) == (name,)

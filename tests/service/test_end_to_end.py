@@ -3,12 +3,13 @@
 import csv
 import subprocess
 import sys
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
-from tests.service.rig import H264, H264_B_FRAMES, ROOT, Monitor, make_video
+from prodisc.detector.model import Model
+from tests.service.rig import H264, H264_B_FRAMES, ROOT, Monitor, Receiver, make_video, wait_for
 
 
 def run_command(name, *arguments):
@@ -24,8 +25,12 @@ def alert_rows(folder, videos):
     return [row for row in read_rows(folder / "scores.csv") if row["alert"] == "1"]
 
 
+def wait_until_ready(monitor):
+    monitor.wait_for_log("second look ready" if Model.load().params.second_look else "model ready")
+
+
 def test_an_event_fires_then_resolves_and_a_calm_camera_stays_quiet(
-    tmp_path, data, server, receiver
+    tmp_path, data, server, receiver, second_look_weights
 ):
     # A crowd strolls for 16 s and panics for 5. Then the strolling plays twice more.
     crowd = data / "crowd/scene1-1.mp4"
@@ -38,8 +43,9 @@ def test_an_event_fires_then_resolves_and_a_calm_camera_stays_quiet(
         ),
     }
     cameras = {name: {"url": server.url(name)} for name in videos}
-    with Monitor(tmp_path, cameras=cameras, notify=[{"webhook": receiver.url}]) as monitor:
-        monitor.wait_for_log("model ready")
+    keys = {"notify": receiver.notify, "second_look_weights": second_look_weights}
+    with Monitor(tmp_path, cameras=cameras, **keys) as monitor:
+        wait_until_ready(monitor)
         for name, video in videos.items():
             server.publish(name, video)
         receiver.wait_for(1)
@@ -73,6 +79,57 @@ def test_an_event_fires_then_resolves_and_a_calm_camera_stays_quiet(
     assert max(both(after, "anomaly_score")) < firing["threshold"]
     assert min(both(after, "segments_scored_total")) >= 25
     assert after["prodisc_score_latency_seconds_count",] >= 50
+
+
+VISIT = "quiet/one-by-one-person-detection.mp4"  # Someone walks up to a table after 6 s.
+ZONES = {
+    "table": [[0.4, 0], [0.75, 0], [0.75, 1], [0.4, 1]],
+    "window": [[0, 0], [0.15, 0], [0.15, 0.4], [0, 0.4]],
+}
+
+
+def test_a_fall_goes_to_the_nurse_and_a_night_visitor_in_a_zone_to_the_guard(
+    tmp_path, data, server, second_look_weights
+):
+    def hours(start, end):
+        now = datetime.now(UTC)
+        return "-".join(f"{now + timedelta(hours=each):%H:%M}" for each in (start, end))
+
+    fall = data / "falls_home/subject2-fall-12.mp4"
+    videos = {
+        "ward": make_video(tmp_path / "a.mp4", "-i", fall, "-vf fps=15,scale=640:-2", H264),
+        "hall": make_video(tmp_path / "b.mp4", "-t 22 -i", data / VISIT, H264),
+    }
+    visitor = {"detect": "a person", "zone": "table", "when": hours(-1, 1), "notify": "guard"}
+    with Receiver() as nurse, Receiver() as guard:
+        keys = {
+            "time_zone": "UTC",
+            "second_look_weights": second_look_weights,
+            "notify": [
+                {"name": "nurse", "webhook": nurse.url},
+                {"name": "guard", "webhook": guard.url},
+            ],
+            "cameras": {
+                "ward": {"url": server.url("ward"), "events": ["fall", "fire"]},
+                "hall": {"url": server.url("hall"), "zones": ZONES},
+            },
+            "rules": [
+                {"name": "falls", "detect": "fall", "priority": "high", "notify": "nurse"},
+                visitor | {"name": "night"},
+                visitor | {"name": "day", "when": hours(1, -1)},
+                visitor | {"name": "window", "zone": "window"},
+            ],
+        }
+        with Monitor(tmp_path, **keys) as monitor:
+            wait_until_ready(monitor)
+            for name, video in videos.items():
+                server.publish(name, video)
+            wait_for(lambda: nurse.messages and guard.messages, lambda: monitor.log)
+            assert monitor.stop() == 0
+    fields = ("camera", "event", "rule", "priority")
+    assert set(nurse.told(*fields)) == {("ward", "fall", "falls", "high")}
+    assert set(guard.told(*fields)) == {("hall", "a person", "night", "normal")}
+    assert nurse.told("state")[-1] == guard.told("state")[-1] == ("resolved",)
 
 
 def test_the_demos_fire_alerts_once_and_its_car_park_never(tmp_path):

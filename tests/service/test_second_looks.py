@@ -1,4 +1,4 @@
-"""The second look in a watcher, with a stand-in for its encoder that a test can hold up."""
+"""The second look in a watcher, mostly with a stand-in encoder that a test can hold up."""
 
 import threading
 import time
@@ -14,11 +14,12 @@ from monitor.watcher.second_looks import Look, SecondLookWorker
 from prodisc.detector.model import Model
 from prodisc.detector.scoring import Scorer
 from prodisc.detector.second_look import SecondLookParams
+from prodisc.encoder.second_look import SecondLookEncoder
 from prodisc.errors import InputError
 from prodisc.features import SECOND_LOOK_SHAPE
 from prodisc.settings import CameraSettings, Rule
 from prodisc.video.crops import CROP_VERSION
-from tests.service.rig import PATIENCE, wait_for
+from tests.service.rig import H264, PATIENCE, make_video, wait_for
 from tests.service.test_watcher import ALWAYS, NEVER, Driven, file_scores
 
 # A look is due on every third segment, and the highest event's score depends on it.
@@ -112,6 +113,23 @@ def test_a_slow_look_holds_up_its_own_camera_alone_and_changes_no_score(
     scored = driven.run_until(messages.Scored, "slow", len(expected))
     assert [each.score for each in scored] == pytest.approx(expected, abs=0.01)
     assert {each.look for each in scored} == {LookResult.TAKEN, None}
+
+
+def test_live_scores_agree_with_a_files_with_real_looks(
+    start, encoder, model, data, tmp_path, second_look_weights
+):
+    real = SecondLookEncoder("auto", second_look_weights)
+    encoder.encode = real.encode
+    fall = data / "falls_home/subject2-fall-12.mp4"
+    video = make_video(tmp_path / "a.mp4", "-ss 6 -t 3 -i", fall, "-vf fps=10,scale=640:-2", H264)
+    settings = NEVER.model_copy(update={"ignore": (((0, 0), (0.3, 0), (0.3, 0.1)),)})
+    expected = file_scores(video, settings, model, real)[:-1]
+    assert expected != pytest.approx(file_scores(video, settings, model)[:-1], abs=0.01)
+    driven = start()
+    driven.obey(messages.AddCamera("ward", video, settings))
+    scored = driven.run_until(messages.Scored, "ward", len(expected))
+    assert [each.score for each in scored] == pytest.approx(expected, abs=0.01)
+    assert LookResult.TAKEN in [each.look for each in scored]
 
 
 def test_a_change_of_settings_waits_for_the_look_and_looks_reach_a_verdict(

@@ -139,6 +139,18 @@ def test_a_new_rotation_turns_the_preview_and_the_snapshot_at_once(driven, patte
     assert shape(alert.snapshot) == shape(preview.jpeg) == (320, 240)
 
 
+def test_the_edges_of_another_phrases_schedule_do_not_fire_an_open_alert_again(driven, pattern):
+    always = CameraSettings(threshold=1e-12, events=(), watch=["a test card"])
+    driven.obey(messages.AddCamera("gate", pattern, always))
+    [first] = driven.run_until(messages.AlertOpened, "gate")
+    for watch in (("a test card", "a dog"), ("a test card",)):
+        driven.obey(messages.ChangeSettings("gate", always.model_copy(update={"watch": watch})))
+        driven.run_until(messages.Scored, "gate", len(driven.of(messages.Scored, "gate")) + 2)
+    opened = [each.event for each in driven.of(messages.AlertOpened, "gate")]
+    assert opened.count("a test card") == 1
+    assert first.id not in [each.id for each in driven.of(messages.AlertEnded, "gate")]
+
+
 def test_a_false_alarm_that_is_taken_back_is_forgotten(driven, pattern):
     driven.obey(messages.AddCamera("gate", pattern, ALWAYS))
     [alert] = driven.run_until(messages.AlertOpened, "gate")
