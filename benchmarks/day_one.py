@@ -5,16 +5,14 @@
 FOOTAGE holds the development folders. By default it is $PRODISC_DATA.
 """
 
-import copy
-import os
+import statistics
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Annotated
-from unittest import mock
 
 import numpy as np
 import typer
@@ -22,170 +20,160 @@ from platformdirs import user_cache_path
 
 from benchmarks.footage import after_lead_in, as_substream
 from prodisc.commands import common
-from prodisc.datasets.encoding import CACHE_VARIABLE
-from prodisc.datasets.examples import Example
 from prodisc.datasets.labels import Video
 from prodisc.datasets.loading import stream_examples
-from prodisc.detector.head import Head
-from prodisc.encoder import extractor as features
-from prodisc.evaluation.metrics import Samples, clips, count_alerts, seconds_inside
-from prodisc.evaluation.scored import ScoredVideo
-from prodisc.evaluation.threshold import choose_for_share
-from prodisc.features import CAMERA_FEATURES, MOTION, ROI, SCENE, Floats
-from prodisc.terminal import share
-from tools import starter
-from tools.starter import FALSE_SHARE, THRESHOLD_FOLDERS, Footage, Starters, read_footage
+from prodisc.detector.model import Model
+from prodisc.detector.scoring import stream_scores
+from prodisc.features import CAMERA_FEATURES
+from prodisc.threads import one_thread
+from prodisc.training.crossval import assign_folds
+from tools.footage import CLIP, DAILY_ACTIVITY, HEAD_FOLDERS, SCENE, Recording, read_footage
+from tools.starter import find_moments, fit_starter, unfitted_model
 
-AUC_FOLDERS = ("street", "falls_lab", "falls_home", "crowd", "fights")
-FOLDERS = (*AUC_FOLDERS, "quiet", "crimes")
-COLUMNS = ("mean", "within", "caught", "false", "delay", "quiet", "fight clips", "others", "crimes")
+FOLDS = 5
+COLUMNS = (
+    *("false scenes", "crimes", "calm stretches", "falls", "daily activities"),
+    *("crashes", "fires", "panics", "named", "delay", "looks a minute"),
+)
+_NAMED_KINDS = ("fall", "crash", "fire")
 
-Thresholds = Mapping[str, float]
+Models = Mapping[str, Model]  # for each group, one that was fitted without it
 
 
 class Part(StrEnum):
     SHIPPED = "shipped"
-    SEEDS = "seeds"
     ABLATION = "ablation"
+    FALLBACK = "fallback"
     LEAD_IN = "lead-in"
     SUBSTREAM = "substream"
-    EXACT = "exact"
 
 
-def thresholds_from_others(starters: Starters, footage: Footage) -> Thresholds:
-    """For each folder, the threshold that the other folders choose."""
-    scored = {name: list(map(starters.score, footage[name])) for name in THRESHOLD_FOLDERS}
-    return {
-        name: choose_for_share(
-            [each for other in scored if other != name for each in scored[other]], FALSE_SHARE
-        )
-        for name in footage
-    }
+@dataclass
+class Outcome:
+    recording: Recording
+    false: str = ""  # the first event to alert while it was calm
+    caught: str = ""
+    delay: float | None = None
+    looks: int = 0
 
 
-def segment_auc(results: Sequence[ScoredVideo], lead_ins: Mapping[Path, float]) -> float:
-    """Each segment is labelled by its middle. Those in `lead_ins`, in seconds, are left out."""
-    truth, scores = [], []
-    for result in results:
-        middles = result.spans.mean(axis=1)
-        inside = seconds_inside(middles[:, None] + [0, 1e-6], result.video.events or ()) > 0
-        kept = middles >= lead_ins.get(result.video.path, 0)
-        truth += list(inside[kept])
-        scores += list(result.scores[kept])
-    return Samples(np.array(truth), np.array(scores), np.ones(len(truth))).auc
+def watch(model: Model, recording: Recording, second_look: bool = True) -> Outcome:
+    """Scores a video as a camera would, until its event is caught."""
+    outcome, features = Outcome(recording), recording.example.views[0]
+    during, calm = recording.during, recording.calm
+
+    def look(index: int) -> np.ndarray | None:
+        outcome.looks += 1
+        return features.second_looks(index) if second_look else None
+
+    for index, score in enumerate(stream_scores(model, replace(features, second_looks=look))):
+        if not (event := next(iter(score.opened), None)):
+            continue
+        if calm[index]:
+            outcome.false = outcome.false or event
+        elif during[index]:
+            outcome.caught, time = event, features.spans[index, 1]
+            if spans := recording.video.events:
+                outcome.delay = min((time - start for start, _ in spans), key=abs)
+            break
+    return outcome
+
+
+def held_out_models(
+    recordings: Sequence[Recording], start: Model, without: Sequence[str] = ()
+) -> Models:
+    moments = [find_moments(each, start) for each in recordings if each.kind != CLIP]
+    fold_of = {}
+    for kind in dict.fromkeys(each.kind for each in recordings):  # Each fold gets some of each.
+        videos = [e.video for e in recordings if e.kind == kind and e.video.group not in fold_of]
+        folds = assign_folds(videos, FOLDS, seed=0)
+        fold_of |= {video.group: fold for video, fold in zip(videos, folds, strict=True)}
+    models = []
+    for fold in range(FOLDS):
+        rest = [each for each in recordings if fold_of[each.video.group] != fold]
+        kept = [each for each in moments if each.recording in rest]
+        head_footage = [each for each in rest if each.folder in HEAD_FOLDERS]
+        models.append(fit_starter(start, kept, head_footage, without))
+    return {group: models[fold] for group, fold in fold_of.items()}
 
 
 def table_row(
-    name: str,
-    starters: Starters,
-    footage: Footage,
-    thresholds: Thresholds | None = None,
-    lead_ins: Mapping[Path, float] | None = None,
+    name: str, models: Models, recordings: Sequence[Recording], second_look: bool = True
 ) -> str:
-    thresholds, lead_ins = thresholds or thresholds_from_others(starters, footage), lead_ins or {}
-    results = {
-        folder: [starters.score(example, thresholds[folder]) for example in examples]
-        for folder, examples in footage.items()
-    }
-    aucs = [
-        clips(results[folder]).auc if folder == "fights" else segment_auc(results[folder], lead_ins)
-        for folder in AUC_FOLDERS
-    ]
-    within = [segment_auc([each], lead_ins) for each in results["street"] if each.video.events]
-    alerts = count_alerts([each for folder in THRESHOLD_FOLDERS for each in results[folder]])
-    fights = count_alerts(results["fights"])
-    crimes = count_alerts(results.get("crimes", []))
+    scored = (each for each in recordings if each.kind != CLIP)
+    outcomes = [watch(models[each.video.group], each, second_look) for each in scored]
+    scenes = [each for each in outcomes if each.recording.kind == SCENE]
+    false = {each.recording.video.group: each.false for each in scenes if each.false}
+    marked = [e for e in outcomes if e.recording.video.events and e.recording.calm.any()]
+    named = [each for each in outcomes if each.caught and each.recording.kind in _NAMED_KINDS]
+    minutes = sum(each.recording.example.spans[-1, 1] for each in scenes) / 60
+
+    def alerting(kind: str) -> str:
+        those = [each for each in outcomes if each.recording.kind == kind]
+        return _count([each.caught if kind != DAILY_ACTIVITY else each.false for each in those])
+
     cells = [
-        *(f"{auc:.1f}" for auc in (*aucs, np.mean(aucs), np.mean(within))),
-        share(alerts.caught, alerts.videos_with_events),
-        share(alerts.false, alerts.videos_with_normal),
-        f"{alerts.delay:.1f} s" if alerts.caught else "",
-        str(count_alerts(results["quiet"]).false_alerts),
-        f"{fights.flagged / fights.videos_without_times:.0%}",
-        f"{fights.false / fights.videos_with_normal:.0%}",
-        f"{crimes.flagged} of {crimes.videos_without_times}" if "crimes" in results else "",
+        f"{len(false)} of {len({each.recording.video.group for each in scenes})}",
+        alerting("crime"),
+        _count([each.false for each in marked]),
+        *map(alerting, ("fall", DAILY_ACTIVITY, "crash", "fire", "panic")),
+        _count([each.caught in each.recording.events for each in named]),
+        f"{statistics.median(e.delay for e in outcomes if e.delay is not None):.1f} s",
+        f"{sum(each.looks for each in scenes) / minutes:.1f}",
     ]
+    missed = [
+        e.recording.video.path.stem for e in outcomes if e.recording.video.abnormal > bool(e.caught)
+    ]
+    ucf = [each for each in outcomes if each.recording.is_ucf_test]
+    typer.echo(
+        f"{name}: false scenes {false}; missed {missed}; in UCF-Crime's test split "
+        f"{dict(Counter((e.recording.video.abnormal, bool(e.caught or e.false)) for e in ucf))} "
+        "by (abnormal, alerted)",
+        err=True,
+    )
     return f"| {' | '.join([name, *cells])} |"
 
 
-def ablations(footage: Footage) -> Iterator[str]:
-    """Each row takes one part away, then trains and chooses its thresholds anew."""
-
-    def without_roi(values: Floats) -> None:
-        values[:, ROI] = values[:, SCENE]
-
-    def without_motion(values: Floats) -> None:
-        values[:, MOTION] = 0
-
-    def row(
-        name: str,
-        patch: AbstractContextManager[object] | None = None,
-        change: Callable[[Floats], None] | None = None,
-    ) -> str:
-        changed = copy.deepcopy(footage)
-        if change:
-            for example in chain(*changed.values()):
-                change(example.views[0].values)
-        with patch or nullcontext():
-            return table_row(name, Starters(changed), changed)
-
-    yield row("without motion", change=without_motion)
-    yield row("without the region of interest", change=without_roi)
-    no_pull = starter.NEW_MODEL_PARAMS.calibration.model_copy(update={"pull": 0})
-    params = starter.NEW_MODEL_PARAMS.model_copy(update={"calibration": no_pull})
-    yield row("without the baseline", mock.patch.object(starter, "NEW_MODEL_PARAMS", params))
-    yield row("without synthetic examples", mock.patch.object(starter, "SYNTHETIC_PER_CLASS", 0))
-    yield row(
-        "without training", mock.patch.object(starter, "fit", lambda _, how, seed: Head(how.shape))
-    )
+def _count(flags: Sequence[object]) -> str:
+    return f"{sum(map(bool, flags))} of {len(flags)}"
 
 
-def remade(footage: Footage, change: Callable[[Video], Video]) -> dict[str, list[Example]]:
-    """The folders of the main figures, with each video changed."""
-    return {
-        name: list(stream_examples([change(each.video) for each in examples], CAMERA_FEATURES))
-        for name, examples in footage.items()
-        if name != "crimes"
-    }
+def ablations(recordings: Sequence[Recording], start: Model) -> Iterator[str]:
+    """Each row takes one part away, and fits all the rest anew."""
+    for name, terms in (
+        ("the head", ["head"]),
+        ("motion", ["drop", "scatter"]),
+        ("the second look", ["second look"]),
+    ):
+        yield table_row(f"without {name}", held_out_models(recordings, start, terms), recordings)
+    calibration = start.params.calibration.model_copy(update={"pull": 0})
+    start = replace(start, params=start.params.model_copy(update={"calibration": calibration}))
+    yield table_row("without the phrases' baseline", held_out_models(recordings, start), recordings)
+
+
+def remade(recordings: Sequence[Recording], change: Callable[[Video], Video]) -> list[Recording]:
+    recordings = [each for each in recordings if each.kind != CLIP]
+    examples = stream_examples([change(each.video) for each in recordings], CAMERA_FEATURES)
+    return [replace(each, example=next(examples)) for each in recordings]
 
 
 def table_rows(root: Path, parts: Sequence[Part], scratch: Path) -> Iterator[str]:
-    footage = read_footage(root, FOLDERS)
-    starters = Starters(footage)
-    thresholds = thresholds_from_others(starters, footage)
-    if Part.SHIPPED in parts:
-        yield table_row("the starter model", starters, footage, thresholds)
-    if Part.SEEDS in parts:
-        for seed in (1, 2):
-            yield table_row(f"rebuilt with seed {seed}", Starters(footage, seed), footage)
+    recordings, start = list(read_footage(root)), unfitted_model()
     if Part.ABLATION in parts:
-        yield from ablations(footage)
-    # From here on, the models and thresholds stay those of the original footage.
+        yield from ablations(recordings, start)
+    # From here on, the models stay those that were fitted to the original footage.
+    models = held_out_models(recordings, start)
+    if Part.SHIPPED in parts:
+        yield table_row("the starter model", models, recordings)
+    if Part.FALLBACK in parts:
+        yield table_row("when no second look can be had", models, recordings, second_look=False)
     if Part.LEAD_IN in parts:
-        lead_ins = {}
-
-        def lead_in(video: Video) -> Video:
-            if video.path.parent.name == "fights":  # Only its normal clips start calmly.
-                return video
-            longer, seconds = after_lead_in(video, scratch)
-            lead_ins[longer.path] = seconds
-            return longer
-
-        longer = remade(footage, lead_in)
-        yield table_row("after a lead-in", starters, longer, thresholds)
-        yield table_row("the same, AUC without it", starters, longer, thresholds, lead_ins)
+        longer = remade(recordings, lambda video: after_lead_in(video, scratch)[0])
+        yield table_row("after a lead-in", models, longer)
     if Part.SUBSTREAM in parts:
         for rate in (15, 5):
-            sent = remade(footage, partial(as_substream, rate=rate, scratch=scratch))
-            yield table_row(f"360p at {rate} frames/s", starters, sent, thresholds)
-    if Part.EXACT in parts:
-        exact_encoder = features.Encoder(exact=True)
-        with (
-            mock.patch.object(features, "Encoder", return_value=exact_encoder),
-            mock.patch.dict(os.environ, {CACHE_VARIABLE: str(scratch / "exact")}),
-        ):
-            exact = remade(footage, lambda video: video)
-        yield table_row("every patch in fp32", starters, exact, thresholds)
+            sent = remade(recordings, partial(as_substream, rate=rate, scratch=scratch))
+            yield table_row(f"360p at {rate} frames/s", models, sent)
 
 
 def main(
@@ -193,11 +181,12 @@ def main(
     part: Annotated[list[Part] | None, typer.Option(help="By default, all of them.")] = None,
     scratch: Annotated[Path | None, typer.Option(help="Keeps the re-encoded videos.")] = None,
 ) -> None:
-    """Print accuracy with no site training, in folds by group, at other folders' thresholds."""
-    columns = ("", *AUC_FOLDERS, *COLUMNS)
-    print(f"| {' | '.join(columns)} |\n|{' --- |' * len(columns)}")
-    for row in table_rows(footage, part or list(Part), scratch or user_cache_path("prodisc-bench")):
-        print(row, flush=True)
+    """Print accuracy with no site training, each video scored by a model fitted without its group."""
+    print(f"| | {' | '.join(COLUMNS)} |\n|{' --- |' * (1 + len(COLUMNS))}")
+    with one_thread():
+        scratch = scratch or user_cache_path("prodisc-bench")
+        for row in table_rows(footage, part or list(Part), scratch):
+            print(row, flush=True)
 
 
 if __name__ == "__main__":

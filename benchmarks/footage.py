@@ -7,9 +7,10 @@ from pathlib import Path
 
 from prodisc.datasets.labels import Video
 from prodisc.files import replacing
-from prodisc.video.reading import frame_rate
+from prodisc.video.reading import frame_rate, probe
 
-LEAD_IN_SECONDS = (10, 70)
+LEAD_IN_SECONDS = (10, 40)
+_LONG_ENOUGH_SECONDS = 60  # A normal video this long is its own lead-in.
 _SWING_SECONDS = (1.0, 2.0)
 
 
@@ -24,6 +25,8 @@ def after_lead_in(video: Video, scratch: Path) -> tuple[Video, float]:
     """The video after its first second or two have played to and fro, and how long that took."""
     calm = video.events[0][0] if video.events else _SWING_SECONDS[1]
     if calm < _SWING_SECONDS[0] or (video.abnormal and not video.events):
+        return video, 0.0
+    if not video.abnormal and probe(video.path) > _LONG_ENOUGH_SECONDS:
         return video, 0.0
     draw, rate = random.Random(video.path.name), frame_rate(video.path)
     frames = int(min(calm, draw.uniform(*_SWING_SECONDS)) * rate)

@@ -1,10 +1,7 @@
-# What the starter model looks for, and what it takes for ordinary. See Event in prompts.py.
-kinds:
-- name: fight
-  bias: -2
-  jolt: 1
-  extent: 0.5
-  phrases:
+# What the starter model looks for, and what it takes for ordinary. It holds no numbers:
+# tools/starter.py fits those.
+events:
+  fight:
   - people fighting
   - two men throwing punches at each other
   - a brawl with people kicking and shoving
@@ -13,37 +10,40 @@ kinds:
   - a person being beaten up on the ground
   - a gang assaulting a victim
   - a man attacking someone with a stick
-- name: robbery
-  bias: -2
-  jolt: 0.5
-  phrases:
+  - a street fight between several men
+  - a man kicking someone who is on the ground
+  - a person being pushed and dragged by an attacker
+  - a man firing a gun at someone
+  robbery:
   - a robber pointing a gun at a cashier
   - an armed hold-up in a shop
   - a man threatening someone with a knife
   - a masked robber jumping over a counter
   - a thief snatching a bag from a victim
-- name: break-in
-  bias: -2
-  jolt: 0.5
-  phrases:
+  - masked men robbing a store
+  - a mugger robbing a pedestrian in the street
+  - a shoplifter hiding goods under their clothes
+  - a thief stealing from a shop counter
+  - a thief stealing a motorcycle
+  - a thief taking money from a till
+  break-in:
   - a burglar forcing a door with a crowbar
   - a hooded intruder climbing through a window
   - a masked thief ransacking a room
   - a thief breaking into a parked car
-- name: vandalism
-  bias: -2
-  jolt: 0.5
-  phrases:
+  - a burglar breaking into a house at night
+  - a burglar creeping through a building with a torch
+  - thieves smashing their way into a shop
+  - a thief stealing a car
+  vandalism:
   - a vandal smashing glass with a bat
   - a person kicking and wrecking property
   - a vandal spraying graffiti on a wall
   - a person throwing a rock at a shop window
-- name: road accident
-  bias: -2
-  jolt: 1.25
-  extent: 1
-  surge: 0.5
-  phrases:
+  - a vandal damaging a parked car
+  - a man smashing a door or a window
+  - an arsonist pouring petrol to start a fire
+  crash:
   - a car crash
   - the moment two cars collide
   - a car hitting a motorcycle
@@ -52,35 +52,38 @@ kinds:
   - a vehicle flipping over in an accident
   - a truck crashing with dust and flying debris
   - a car skidding out of control
-- name: fall
-  lasting: true
-  bias: -3
-  drop: 1.25
-  phrases:
+  - a traffic accident at a junction
+  - wrecked vehicles after a collision
+  fall:
   - a person falling to the floor
   - a person losing balance and falling over
   - a person collapsed on the floor
   - an unconscious person lying on the ground
   - an injured person lying face down on the floor
   - a person who slipped and fell
-- name: fire or smoke
-  lasting: true
-  bias: -2
-  phrases:
+  - an elderly person who has fallen on the floor
+  - a person fainting and dropping to the ground
+  fire:
   - a fire burning with large flames
   - a room on fire
   - a burning vehicle
   - thick smoke billowing from a fire
   - an explosion with a fireball
-- name: panic
-  bias: -2.5
-  scatter: 8
-  phrases:
+  - a house on fire
+  - a wildfire with flames and smoke
+  - a small fire with flames
+  - a plume of smoke rising
+  - a blast with a cloud of dust and smoke
+  panic:
   - a panicked crowd running in all directions
   - people fleeing in terror
   - a stampede of running people
   - people sprinting away from danger
-normal:
+  - people running away
+  - a group of people running
+  - people scattering at a run
+# Ordinary scenes with several people, which tell a panic from traffic.
+crowds:
 - people walking
 - pedestrians strolling along a pavement
 - a crowd of people walking around calmly
@@ -88,6 +91,18 @@ normal:
 - people wandering across a lawn
 - people standing and chatting
 - people waiting in a queue
+- people working at desks in an office
+- people eating at tables in a restaurant
+- people at a bar
+- shoppers browsing in a store
+- passengers on a station platform
+- people riding in an elevator
+- pedestrians crossing the road
+- people walking through a shopping mall
+- people riding an escalator
+- people walking across a square
+- people walking down a street at night
+normal:
 - friends greeting each other
 - a person standing
 - a person walking across a room
@@ -100,15 +115,9 @@ normal:
 - a person crouching to tie a shoe
 - a person sweeping the floor
 - a person looking at a phone
-- people working at desks in an office
-- people eating at tables in a restaurant
-- people at a bar
-- shoppers browsing in a store
 - a customer paying at a counter
 - workers in a warehouse
 - a delivery driver at a front door
-- passengers on a station platform
-- people riding in an elevator
 - a room with nobody in it
 - furniture in a living room
 - an empty corridor
@@ -145,8 +154,22 @@ normal:
 - people riding motorcycles and scooters in traffic
 - a cyclist riding down a street
 - a bus or a truck driving past
-- pedestrians crossing the road
 - an empty road
 - cars parked in a car park
 - a parked van
 - a person getting into a car
+- a person going up the stairs
+- a person walking past parked cars
+- a person carrying shopping bags
+- a cashier serving a customer
+- staff at work in a shop
+- a cleaner at work
+- heavy traffic on a motorway
+- a road with traffic at night
+- a car turning at a junction
+- a car parking
+- a car driving down a narrow lane
+- a sunset
+- clouds over hills
+- bright lamps at night
+- an insect or a cobweb in front of the lens

@@ -33,7 +33,7 @@ STARTER_PATH = Path(__file__).parents[1] / "starter.safetensors"
 # One key, because safetensors writes several in no fixed order and a seed must give one file.
 _METADATA_KEY = "prodisc"
 _PROMPTS_TENSOR, _SECOND_LOOK_TENSOR = "prompts", "second_look_prompts"
-_NEWER_EVENT_FIELDS = {"second_look_bias", "head_share"}  # than format 1
+_NEWER_EVENT_FIELDS = {"offset", "gate", "second_look_bias", "head_share"}  # than format 1
 
 
 class ScoringParams(Params):
@@ -49,7 +49,30 @@ class ScoringParams(Params):
 
 
 _FORMAT_1_PARAMS = ScoringParams(**FORMAT_1["scoring"])
-NEW_MODEL_PARAMS = _FORMAT_1_PARAMS  # A model trained from another takes that one's instead.
+_NEW_VALUES: dict[str, dict[str, Any]] = {
+    # Words such as "security camera footage" make ordinary scenes look like crime.
+    "prompts": {"templates": ("a photo of {}",)},
+    "motion_cues": {"scatter_segments": 3},
+    "calibration": {
+        "logits_kept": 0,
+        "event_half_trust_segments": 240,
+        "pulls_lasting": False,
+        "pooled": False,
+    },
+    "second_look": {
+        "crop_version": CROP_VERSION,
+        "weight": 0,  # tools/starter.py fits it
+        "rise_share": 0.4,
+        "rise_bounds": (0.15, 1),
+        "rise_fade": 0.04,
+        "fresh_segments": 4,
+        "stale_segments": 40,
+    },
+}
+# A model trained from another takes that one's instead.
+NEW_MODEL_PARAMS = ScoringParams(
+    **{name: (old or {}) | _NEW_VALUES.get(name, {}) for name, old in FORMAT_1["scoring"].items()}
+)
 
 
 class _Metadata(BaseModel):
@@ -132,7 +155,7 @@ class Model:
         tensors = {name: value.contiguous() for name, value in self.head.state_dict().items()}
         if self.prompts:
             tensors[_PROMPTS_TENSOR] = torch.from_numpy(self.prompts.embeddings).half()
-            if self.params.second_look:
+            if self.params.second_look and self.prompts.second_look is not None:
                 tensors[_SECOND_LOOK_TENSOR] = torch.tensor(self.prompts.second_look).half()
         # An unchanged format 1 model keeps its bytes, and so the fingerprint in stored baselines.
         implied = self.params == _FORMAT_1_PARAMS and self.spec.implied == {"video", "encoder"}

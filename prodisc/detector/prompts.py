@@ -42,6 +42,8 @@ class Event(Params):
     surge: float = 0
     scatter: float = 0
     drop: float = 0
+    offset: float = 0  # added after the head, so that calibrating leaves its inputs alone
+    gate: float = 0  # a first score this many logits under the threshold gets no second look
     second_look_bias: float = 0  # added whenever a second look counts
     head_share: float = 1  # of the head's correction; 0 leaves the event as it was before training
 

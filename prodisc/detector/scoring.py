@@ -42,6 +42,7 @@ class _Stages:
         events = model.prompts.descriptions.events if model.prompts else ()
         self.built_in = [event.key for event in events] or [ANOMALY]
         self._head_shares = np.array([event.head_share for event in events])
+        self._offsets = np.array([event.offset for event in events])
         self._forget_recent()
 
     @property
@@ -104,7 +105,7 @@ class _Stages:
                 return np.asarray(events[-1] - events[-1].max() + value)
             series = torch.from_numpy(np.column_stack([inputs[:, head.shape.width], events]).T)
             prior, *means = causal_mean(series, head.shape.window, head.shape.fade)[:, -1].tolist()
-        return np.asarray(means + self._head_shares * (value - prior))
+        return np.asarray(means + self._offsets + self._head_shares * (value - prior))
 
 
 class Scorer:

@@ -1,4 +1,8 @@
-"""When a camera needs a second look, and what the latest one adds to its event scores."""
+"""When a camera needs a second look, and what the latest one adds to its event scores.
+
+A first score is fitted to raise false alerts as seldom alone as it does with a look. So when a
+look is missing, the first stage needs far more evidence to reach the threshold.
+"""
 
 from enum import StrEnum
 
@@ -15,8 +19,6 @@ class SecondLookParams(Params):
 
     crop_version: int
     weight: float  # of the phrases' logits
-    gate: NonNegativeFloat  # a first score this far under the threshold gets no look
-    stricter: NonNegativeFloat  # without its look, it must clear the threshold by this much
     # The next look needs a rise in the first score, which is a share of the gap between the score
     # and the threshold, within bounds. So a doubtful scene is looked at often, a clear one seldom.
     rise_share: NonNegativeFloat
@@ -38,20 +40,21 @@ class SecondLookSchedule:
     def __init__(self, params: SecondLookParams, prompts: Prompts, threshold: float) -> None:
         """`threshold` is the model's, as a logit."""
         self._params, self._threshold = params, threshold
-        self._biases = np.array([event.second_look_bias for event in prompts.descriptions.events])
+        events = prompts.descriptions.events
+        self._biases = np.array([event.second_look_bias for event in events])
         self._bars = np.full(len(self._biases), -np.inf)
         self._latest: Match | None = None
         self._age = params.stale_segments
-        self._gate = threshold - params.gate
+        self._gates = self._model_gates = threshold - np.array([event.gate for event in events])
 
     def is_due(self, first: Floats, lowest_threshold: float) -> bool:
         """Call once a segment, with its first scores and its camera's threshold, as logits."""
         params = self._params
         self._age += 1
-        self._gate = min(self._threshold - params.gate, lowest_threshold)
+        self._gates = np.minimum(self._model_gates, lowest_threshold)
         self._bars = np.minimum(self._bars, first + params.rise_bounds[1]) - params.rise_fade
         is_stale = self._age > params.stale_segments
-        return bool(((first > self._gate) & ((first > self._bars) | is_stale)).any())
+        return bool(((first > self._gates) & ((first > self._bars) | is_stale)).any())
 
     def record(self, first: Floats, look: Match | None) -> None:
         """The look that was due, or None if it could not be had."""
@@ -62,9 +65,9 @@ class SecondLookSchedule:
     def combine(self, first: Floats) -> tuple[Floats, Confirmation, list[str] | None]:
         """The events' logits, what stands behind them, and the look's closest phrases."""
         params = self._params
-        if self._age > params.fresh_segments and first.max() <= self._gate:
-            return first - params.stricter, Confirmation.NOT_NEEDED, None
+        if self._age > params.fresh_segments and (first <= self._gates).all():
+            return first, Confirmation.NOT_NEEDED, None
         if self._latest is None:
-            return first - params.stricter, Confirmation.MISSING, None
+            return first, Confirmation.MISSING, None
         logits = first + params.weight * self._latest.logits + self._biases
         return logits.astype(np.float32), Confirmation.LOOKED, self._latest.descriptions

@@ -1,5 +1,6 @@
 """The starter model on real footage. Long waits are made by repeating features."""
 
+from functools import partial
 from itertools import takewhile
 
 import av
@@ -16,6 +17,7 @@ from prodisc.features import MOTION
 from prodisc.settings import CameraSettings
 from prodisc.threads import one_thread
 from prodisc.video.reading import read_frames
+from tests.detector.looks import look_at
 
 ROOM = "quiet/one-by-one-person-detection.mp4"  # empty until someone walks in at 6 s
 FALL = "falls_lab/fall-07.mp4"  # from 2.8 s
@@ -35,7 +37,7 @@ class ClockedScorer:
         scores = []
         for vector in np.vstack(stretches):
             self._time += 0.5
-            scores.append(self.scorer.step(self._time, vector))
+            scores.append(self.scorer.step(self._time, vector, partial(look_at, vector)))
         return scores
 
     def alerts(self, *stretches):
@@ -149,7 +151,8 @@ def test_a_fight_notifies_over_an_alert_that_is_still_open(starter, fall, fight)
 def test_a_lasting_harmless_change_becomes_normal_and_hides_nothing(starter, room, road, fight):
     """The threshold is so low that a parked view of a road holds the score over it."""
     parked = held(road, 60 * MINUTE)
-    threshold = ClockedScorer(starter).sees(room, parked[:MINUTE])[-1].score / 2
+    always_looking = ClockedScorer(starter, threshold=1e-6)
+    threshold = always_looking.sees(room, parked[:MINUTE])[-1].score / 2
     camera = ClockedScorer(starter)
     camera.sees(room, parked[:4])
     camera.scorer.apply(CameraSettings(threshold=threshold))
@@ -195,7 +198,7 @@ def test_a_false_alarm_is_suppressed_at_once_outlives_a_restart_and_can_be_retra
 ):
     camera = ClockedScorer(starter)
     assert camera.alerts(fall)
-    camera.scorer.dismiss(fall, "alert-1")
+    camera.scorer.dismiss(fall, "alert-1", lambda index: look_at(fall[index]))
     restarted = ClockedScorer(starter, camera.scorer.saved_baseline())
     assert restarted.alerts(fall) == []
     assert restarted.alerts(fight)
@@ -206,12 +209,12 @@ def test_a_false_alarm_is_suppressed_at_once_outlives_a_restart_and_can_be_retra
 
 
 def test_a_restart_keeps_the_baseline_even_with_other_watch_phrases(starter, fight):
-    poster = held(fight, MINUTE)  # It looks alarming, but never moves.
+    poster = held(fight, 10 * MINUTE)  # It looks alarming, but never moves.
     taught = ClockedScorer(starter, watch=["a dog"])
-    settled = taught.sees(poster)[-1].score
+    settled = taught.sees(poster)[-1].events["fight"]
     restarted = ClockedScorer(starter, taught.scorer.saved_baseline())
-    assert restarted.sees(poster[:1])[0].score == pytest.approx(settled, abs=0.01)
-    assert ClockedScorer(starter).sees(poster[:1])[0].score > 2 * settled
+    assert restarted.sees(poster[:1])[0].events["fight"] == pytest.approx(settled, abs=0.01)
+    assert ClockedScorer(starter).sees(poster[:1])[0].events["fight"] > 2 * settled
 
 
 def test_a_restart_keeps_the_baseline_for_the_same_watch_phrases(starter, room):

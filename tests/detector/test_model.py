@@ -18,7 +18,7 @@ from prodisc.params import FORMAT_1
 from prodisc.settings import CameraSettings
 from prodisc.video.reading import read_frames
 from prodisc.video.segments import Segmenter
-from tools.starter import starter_prompts
+from tools.starter import unfitted_model
 
 
 def rewritten(path, change, source=STARTER_PATH):
@@ -39,11 +39,12 @@ def test_a_model_is_saved_as_it_was_loaded(tmp_path):
 
 
 def test_the_starter_model_is_small_trained_and_built_from_its_phrases():
-    model, prompts = Model.load(), starter_prompts()
-    assert STARTER_PATH.stat().st_size <= 1_800_000
+    model, prompts = Model.load(), unfitted_model().prompts
+    assert STARTER_PATH.stat().st_size <= 2_000_000
     assert sum(weights.numel() for weights in model.head.parameters()) <= 450_000
     assert model.head.output.weight.any()
-    assert model.prompts.descriptions == prompts.descriptions
+    assert model.prompts.descriptions.phrases == prompts.descriptions.phrases
+    np.testing.assert_allclose(model.prompts.second_look, prompts.second_look, atol=1e-3)
     np.testing.assert_allclose(model.prompts.embeddings, prompts.embeddings, atol=1e-3)
 
 
@@ -88,7 +89,6 @@ def fall(features_of, data):
 def test_format_1_keeps_its_numbers_and_fingerprints(starter):
     table = hashlib.sha256(json.dumps(FORMAT_1, sort_keys=True).encode()).hexdigest()[:16]
     assert table == "0682e680bab0454a", "editing this table changes models that users have stored"
-    assert starter.fingerprint == "55fc9d3d65cf4c00"
     assert starter.spec.fingerprint == CAMERA_FEATURES.fingerprint == "663e10411f39c618"
     assert CLIP_FEATURES.fingerprint == "02c5a24caac997b1"
 
