@@ -1,9 +1,9 @@
 """Features: what is cached, extracted and stored with an alert, before any calibration."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -135,6 +135,8 @@ class Features:
     values: Floats  # (segments, width)
     spans: NDArray[np.float64]  # (segments, 2): start and end in seconds
     second_looks: SecondLooks | None = None
+    # Reads the video's segments again, for phrases and zones.
+    segments: Callable[[], Iterator[Any]] | None = None
 
     @classmethod
     def evenly(cls, values: Floats, seconds: float | None = None) -> "Features":

@@ -2,6 +2,12 @@
 
 import re
 
+# Where a thing is, as in "at the gate". Being on the floor is more than a place.
+PLACE = (
+    r" (?:in|at|on|near|by|inside|outside|behind|into|through|across|around|entering|approaching)"
+    r"(?: front of)? (?:the|my|our) (?!floor|ground)(?:\w+ )?\w+$"
+)
+_WHOLE_VIEW = re.compile(r"\b(room|picture|view|frame|scene|area|zone)$", re.IGNORECASE)
 _NEGATION = re.compile(
     r"\b(without|with no|(?:who |that )?(?:is |are )?not|no|never|missing|lacking|except"
     r"|other than|(?:who |that )?\w+n['\N{RIGHT SINGLE QUOTATION MARK}]t)\b(?!-)",
@@ -18,7 +24,7 @@ _COUNT = re.compile(
 )
 
 
-def phrase_advice(phrase: str) -> str | None:
+def phrase_advice(phrase: str, has_zone: bool = False) -> str | None:
     """What is wrong with this phrase and what to write instead, or None if nothing is."""
     negation = _NEGATION.search(phrase)
     subject = phrase[: negation.start()].strip(" ,") if negation else ""
@@ -38,5 +44,11 @@ def phrase_advice(phrase: str) -> str | None:
         return (
             f"{phrase!r}: the model cannot count, so any number may raise the alert. "
             f"Write {rest!r}, or 'a crowd' for many people."
+        )
+    place = re.search(PLACE, phrase, re.IGNORECASE)
+    if place and not (has_zone or _WHOLE_VIEW.search(phrase)):
+        return (
+            f"{phrase!r}: the model does not judge {place[0].strip()!r}, so it alerts anywhere in "
+            "the picture. To limit it to that place, give its rule a zone."
         )
     return None

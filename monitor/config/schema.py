@@ -273,8 +273,8 @@ class Config(_Defaults):
     def warnings(self) -> list[str]:
         """About the phrases that the model cannot judge."""
         watched = (phrase for c in self.cameras.values() for phrase in (*c.watch, *c.watch_when))
-        phrases = dict.fromkeys(chain(watched, *(rule.detect for rule in self.rules)))
-        return list(filter(None, map(phrase_advice, phrases)))
+        ruled = (phrase_advice(each, bool(r.zone)) for r in self.rules for each in r.detect)
+        return list(filter(None, dict.fromkeys(chain(map(phrase_advice, watched), ruled))))
 
     def secrets(self) -> set[str]:
         urls = [c.source for c in self.cameras.values() if isinstance(c.source, str)]

@@ -45,7 +45,7 @@ class LoadedModel:
     looks: SecondLookWorker | None  # None if the model takes none
 
     def scorer(self, settings: CameraSettings, baseline: bytes | None) -> Scorer:
-        return Scorer(self.model, settings, baseline, self.weights)
+        return Scorer(self.model, settings, baseline, self.weights, self.extractor.encoder.device)
 
 
 class WatchedCamera:

@@ -113,7 +113,7 @@ def stream_examples(
                 looks = VideoLooks(
                     entry, segments, partial(shared_encoder, device, second_look_weights)
                 )
-                example.views[0] = replace(example.views[0], second_looks=looks)
+                example.views[0] = replace(example.views[0], second_looks=looks, segments=segments)
             yield example
 
 

@@ -74,8 +74,11 @@ class EventAlerts:
     incident and stays silent. A phrase always alerts by itself, and silences nothing.
     """
 
-    def __init__(self, params: HysteresisParams, built_in: Collection[str]) -> None:
+    def __init__(
+        self, params: HysteresisParams, built_in: Collection[str], phrase_hold: float
+    ) -> None:
         self._params, self._built_in = params, built_in
+        self._phrase_params = params.model_copy(update={"hold_seconds": phrase_hold})
         self._events: dict[str, _Event] = {}
 
     @property
@@ -123,7 +126,8 @@ class EventAlerts:
     def _observe(
         self, name: str, time: float, value: float, threshold: float, again: bool
     ) -> _Event:
-        event = self._events.get(name) or _Event(Hysteresis(threshold, self._params))
+        params = self._params if name in self._built_in else self._phrase_params
+        event = self._events.get(name) or _Event(Hysteresis(threshold, params))
         event.hysteresis.threshold = threshold
         event.hysteresis.step(time, sigmoid(value))
         event.history.append((time, value))

@@ -18,6 +18,7 @@ from prodisc.detector.calibration import CalibrationParams
 from prodisc.detector.head import Head, HeadShape
 from prodisc.detector.hysteresis import HysteresisParams
 from prodisc.detector.motion_cues import MotionCueParams
+from prodisc.detector.phrases import PhraseParams
 from prodisc.detector.prompts import Descriptions, PromptParams, Prompts
 from prodisc.detector.second_look import SecondLookParams
 from prodisc.detector.suppressions import SuppressionParams
@@ -46,6 +47,7 @@ class ScoringParams(Params):
     suppressions: SuppressionParams
     hysteresis: HysteresisParams
     second_look: SecondLookParams | None
+    phrases: PhraseParams | None = None  # as in format 1, which matches the whole picture
 
 
 _FORMAT_1_PARAMS = ScoringParams(**FORMAT_1["scoring"])
@@ -185,6 +187,7 @@ def _read_metadata(path: Path, header: dict[str, str]) -> _Metadata:
             raise InputError(f"{path}: made by a newer ProDisc Monitor; upgrade to use it")
         if fields["format_version"] == 1:
             fields["scoring"] = FORMAT_1["scoring"]
+        fields["scoring"] = {"phrases": None} | fields["scoring"]
         metadata = _Metadata.model_validate(fields)
     except (KeyError, TypeError, json.JSONDecodeError, ValidationError):
         raise InputError(f"{path}: a safetensors file, but not a ProDisc model") from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from prodisc.detector.hysteresis import EventAlerts, HysteresisParams, sigmoid
@@ -85,8 +86,11 @@ class RuleAlerts:
     switched_off: list[str]
     lowest_threshold: float  # of any built-in event
 
-    def __init__(self, params: HysteresisParams, built_in: Sequence[str]) -> None:
-        self._params, self._built_in = params, built_in
+    def __init__(
+        self, params: HysteresisParams, built_in: Sequence[str], phrase_hold: float
+    ) -> None:
+        self._built_in = built_in
+        self._new_alerts = partial(EventAlerts, params, built_in, phrase_hold)
         self._rules: dict[str | None, _Watched] = {}
         self._logits: dict[AlertKey, float] = {}
         self._open: dict[AlertKey, float] = {}  # with the threshold that each opened at
@@ -109,7 +113,7 @@ class RuleAlerts:
         def add(name: str | None, detect: Sequence[str], zone: Polygon | None, own: float) -> None:
             events = [each for each in dict.fromkeys(detect) if each not in self.switched_off]
             kept = before.get(name)
-            alerts = kept.alerts if kept else EventAlerts(self._params, self._built_in)
+            alerts = kept.alerts if kept else self._new_alerts()
             self._rules[name] = _Watched(events, zone, own, alerts)
 
         add(None, (*self._built_in, *settings.watch), None, threshold)
@@ -124,9 +128,15 @@ class RuleAlerts:
                 self.close(key, RULE_ENDED)
 
     def step(
-        self, time: float, logits: Mapping[str, float], again: Collection[str], roi: Patches | None
+        self,
+        time: float,
+        logits: Mapping[str, float],
+        again: Collection[str],
+        roi: Patches | None,
+        located: Mapping[AlertKey, float],
     ) -> None:
-        """`roi` is where something last moved, which is where an event is taken to be."""
+        """An event is taken to be in the `roi`, where something last moved. The logits that are
+        `located` were found within their own rule's zone, and replace the others."""
         here = {name: _touches(rule.zone, roi) for name, rule in self._rules.items()}
         covered = {
             event
@@ -142,6 +152,7 @@ class RuleAlerts:
                 for event in rule.events
                 if event in logits
             }
+            own |= {key.event: value for key, value in located.items() if key.rule == name}
             self._logits |= {AlertKey(name, event): value for event, value in own.items()}
             opened, ended = rule.alerts.step(time, own, dict.fromkeys(own, rule.threshold), again)
             for event, reason in ended.items():

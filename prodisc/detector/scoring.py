@@ -15,6 +15,7 @@ from prodisc.detector.calibration import Calibrated, Calibration
 from prodisc.detector.head import causal_mean
 from prodisc.detector.hysteresis import BECAME_NORMAL, logit
 from prodisc.detector.model import Model
+from prodisc.detector.phrases import PhraseScorer
 from prodisc.detector.prompts import Vocabulary
 from prodisc.detector.rules import AlertKey, RuleAlerts, SegmentScore
 from prodisc.detector.second_look import Confirmation, SecondLookSchedule
@@ -117,13 +118,20 @@ class Scorer:
         settings: CameraSettings | None = None,
         baseline: bytes | None = None,
         weights: Path | None = None,
+        device: str = "auto",
     ) -> None:
         """`baseline` comes from `saved_baseline()`, and is ignored if another model made it."""
         self._model, self._weights = model, weights
         self._settings = settings = settings or CameraSettings()
         self._stages = _Stages(model, new_calibration(model, settings, weights))
         self._suppressions = Suppressions(model.head.shape.width, model.params.suppressions)
-        self._alerts = RuleAlerts(model.params.hysteresis, self._stages.built_in)
+        hysteresis, phrases = model.params.hysteresis, model.params.phrases
+        self._phrases = PhraseScorer(phrases, device, weights) if phrases else None
+        if self._phrases:
+            self._phrases.apply(settings)
+        self._located: dict[AlertKey, float] = {}
+        hold = (phrases or hysteresis).hold_seconds
+        self._alerts = RuleAlerts(hysteresis, self._stages.built_in, hold)
         self._alerts.apply(settings, self.threshold)
         self._roi: Patches | None = None
         self._unexplained: list[tuple[Floats, float]] = []
@@ -142,7 +150,11 @@ class Scorer:
         Rules that stay keep their open alerts. Those of the others end with the next segment.
         """
         fresh = new_calibration(self._model, settings, self._weights)
+        if self._phrases:
+            self._phrases.apply(settings)
         if _baseline_settings(settings) != _baseline_settings(self._settings):
+            if self._phrases:
+                self._phrases.interrupt()
             self._stages = _Stages(self._model, fresh)
         if settings.phrases != self._settings.phrases and fresh and self._stages.calibration:
             self._stages.calibration.use(fresh.vocabulary)
@@ -158,8 +170,8 @@ class Scorer:
     def begin(self, time: float, vector: Floats, segment: Segment | None = None) -> bool:
         """The first half of `step`, for a caller that cannot wait. True if a second look is due.
 
-        Call `finish` next, before `begin` or `apply`. Zones need the `segment`; without it,
-        each is the whole picture.
+        Call `finish` next, before `begin` or `apply`. Without the `segment`, each zone is the whole
+        picture, and phrases are matched with the features, as they are by a format 1 model.
         """
         if not np.isfinite(vector).all():
             raise InputError(f"the features at {time:.1f} s are not all finite numbers")
@@ -170,6 +182,8 @@ class Scorer:
         self._discount = self._suppressions.discount(self._embedding(self._stages))
         self._stages.logits -= self._discount
         self._stages.logits[np.isin(self._stages.names, self._alerts.switched_off)] = _SWITCHED_OFF
+        leads = self._phrases.step(time, segment) if self._phrases and segment else {}
+        self._located = {key: logit(self._model.threshold) + lead for key, lead in leads.items()}
         return self._stages.needs_look(self._alerts.lowest_threshold)
 
     def finish(self, look: Floats | None = None) -> SegmentScore:
@@ -180,7 +194,7 @@ class Scorer:
         logits = dict(zip(names, stages.logits.tolist(), strict=True))
         closest = dict(zip(names, descriptions, strict=True))
         again = list(compress(names, stages.segment.again))
-        self._alerts.step(self._time, logits, again, self._roi)
+        self._alerts.step(self._time, logits, again, self._roi, self._located)
         if not self._alerts.has_opened:
             self._learn_what_became_normal()
         return SegmentScore(self._alerts.report(closest), confirmation)
@@ -188,12 +202,16 @@ class Scorer:
     def close(self, event: str, rule: str | None = None) -> None:
         """End one alert, and leave the others."""
         self._alerts.close(AlertKey(rule, event))
+        if self._phrases:
+            self._phrases.dismiss(AlertKey(rule, event))
 
     def interrupt(self) -> None:
         """Close every alert and forget the last few seconds, as when the camera went away."""
         self._alerts.interrupt()
         self._unexplained.clear()
         self._stages.interrupt()
+        if self._phrases:
+            self._phrases.interrupt()
 
     def dismiss(self, features: Floats, alert: str = "", looks: SecondLooks | None = None) -> None:
         """These features, (segments, width), raised a false alarm: learn that they are normal."""
@@ -204,7 +222,7 @@ class Scorer:
         for index, vector in enumerate(features):
             replay.begin(vector)
             replay.finish(looks(index) if replay.needs_look(self.threshold) and looks else None)
-            scored.append((self._embedding(replay), float(replay.logits.max())))
+            scored.append((self._embedding(replay), self._highest(replay)))
         self._suppress(scored, math.inf, alert)
 
     def retract(self, alert: str) -> None:
@@ -226,22 +244,27 @@ class Scorer:
     def _embedding(self, stages: _Stages) -> Floats:
         return stages.segment.inputs[: self._model.head.shape.width]
 
+    def _highest(self, stages: _Stages) -> float:
+        """Of the logits that suppressions lower. Those of phrases on crops are not among them."""
+        return float(stages.logits[: len(stages.built_in) if self._phrases else None].max())
+
     def _learn_what_became_normal(self) -> None:
         """Suppress a change, while it stays, once nothing abnormal has long described it."""
         stages, params, model = self._stages, self._model.params.suppressions, self._model
-        open_now = [key.event for key in self._alerts.open]
+        keys = [key for key in self._alerts.open if key not in self._located]
+        open_now = [key.event for key in keys]
         events = model.prompts.descriptions.events if model.prompts else ()
         is_lasting = any(event.lasting and event.key in open_now for event in events)
         is_protected = is_lasting and not model.params.calibration.pulls_lasting
         if not open_now or stages.segment.matches or is_protected:
             self._unexplained.clear()
             return
-        highest = float(stages.logits.max()) + self._discount
+        highest = self._highest(stages) + self._discount
         self._unexplained.append((self._embedding(stages), highest))
         if len(self._unexplained) < params.unexplained_segments:
             return
         self._suppress(self._unexplained[len(self._unexplained) // 2 :], params.patience_segments)
-        for key in self._alerts.open:
+        for key in keys:
             self._alerts.close(key, BECAME_NORMAL)
         self._unexplained.clear()
 
@@ -286,11 +309,17 @@ def stream_scores(
     features: Features,
     settings: CameraSettings | None = None,
     weights: Path | None = None,
+    device: str = "auto",
 ) -> Iterator[SegmentScore]:
     """The scores of one video that starts afresh. A second look is taken only when reached."""
-    scorer, looks = Scorer(model, settings, weights=weights), features.second_looks
+    scorer, looks = Scorer(model, settings, None, weights, device), features.second_looks
+    settings = settings or CameraSettings()
+    has_zones = any(rule.zone for rule in settings.rules)
+    needs_pictures = has_zones or (settings.phrases and model.params.phrases)
+    segments = features.segments() if needs_pictures and features.segments else iter(())
     for index, (time, vector) in enumerate(zip(features.spans[:, 1], features.values, strict=True)):
-        yield scorer.finish(looks(index) if scorer.begin(time, vector) and looks else None)
+        is_due = scorer.begin(time, vector, next(segments, None))
+        yield scorer.finish(looks(index) if is_due and looks else None)
 
 
 def score_features(
@@ -298,6 +327,7 @@ def score_features(
     features: Features,
     settings: CameraSettings | None = None,
     weights: Path | None = None,
+    device: str = "auto",
 ) -> Sequence[SegmentScore]:
     with one_thread():
-        return list(stream_scores(model, features, settings, weights))
+        return list(stream_scores(model, features, settings, weights, device))

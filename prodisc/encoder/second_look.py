@@ -70,6 +70,6 @@ class SecondLookEncoder:
 
 def _resampled(positions: torch.Tensor, grid: int) -> torch.Tensor:
     """The class token's position, then those of a grid of this size."""
-    square = positions[1:].T.unflatten(1, (isqrt(len(positions)), -1))[None]
+    square = positions[1:].T.reshape(1, positions.shape[1], isqrt(len(positions)), -1)
     resized = functional.interpolate(square, grid, mode="bicubic", align_corners=True)
     return torch.cat([positions[:1], resized[0].flatten(1).T])

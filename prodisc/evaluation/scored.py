@@ -51,10 +51,13 @@ def score_example(
     example: Example,
     settings: CameraSettings | None = None,
     weights: Path | None = None,
+    device: str = "auto",
 ) -> ScoredVideo:
     """Score one video from a fresh start. The scores of several crops are averaged."""
     try:
-        views = [score_features(model, view, settings, weights) for view in example.scored_views]
+        views = [
+            score_features(model, view, settings, weights, device) for view in example.scored_views
+        ]
     except InputError as error:
         raise InputError(f"{example.video.path}: {error}") from None
     if len(views) == 1:
@@ -74,7 +77,7 @@ def score_videos(
     second_look_weights: Path | None = None,
 ) -> Iterator[tuple[Example, ScoredVideo]]:
     """Each video as a camera with these settings would see it, one at a time."""
-    Scorer(model, settings, weights=weights)  # Settings that the model cannot use fail first.
+    Scorer(model, settings, None, weights, device)  # Settings that the model cannot use fail first.
     for example in stream_examples(
         videos,
         model.spec,
@@ -84,4 +87,4 @@ def score_videos(
         weights=weights,
         second_look_weights=second_look_weights,
     ):
-        yield example, score_example(model, example, settings, weights)
+        yield example, score_example(model, example, settings, weights, device)

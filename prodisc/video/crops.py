@@ -26,6 +26,27 @@ def second_look_pictures(picture: Pixels, heat: Floats | None) -> Pixels:
     return np.stack([_scaled(_window(picture, centre, size)) for size in sizes])
 
 
+def crop_around(
+    picture: Pixels, box: Point, size: int, margin: float, smallest: float, blur: float
+) -> Pixels:
+    """A square around a box, which is in fractions of the picture. A long one is squashed.
+
+    What lies beyond the box's margin is blurred, or a passer-by would be scored as the parked car
+    behind them.
+    """
+    shape = np.array(picture.shape[1::-1])
+    low, high = box.reshape(2, 2) * shape
+    centre, longest = (low + high) / 2, (high - low).max()
+    sides = np.minimum(max(margin * longest, smallest * shape.min(), 1), shape).astype(int)
+    crop = _scaled(_window(picture, centre, tuple(sides)), size)
+    corner, spare = np.clip(centre - sides / 2, 0, shape - sides), (margin - 1) / 2 * longest
+    sharp = (np.array([low - spare, high + spare]) - corner) * size / sides
+    (left, top), (right, bottom) = sharp.clip(0).astype(int)
+    result = np.asarray(cv2.blur(crop, (1 + int(blur * size),) * 2), np.uint8)
+    result[top:bottom, left:right] = crop[top:bottom, left:right]
+    return result
+
+
 def _busiest_region(heat: Floats | None, width: int, height: int) -> tuple[Point, float]:
     """The centre and longer side, in pixels, of the connected patches that moved the most."""
     size = np.array([width, height], float)
@@ -45,6 +66,6 @@ def _window(picture: Pixels, centre: Point, size: tuple[int, int]) -> Pixels:
     return picture[top : top + max(size[1], 1), left : left + max(size[0], 1)]
 
 
-def _scaled(picture: Pixels) -> Pixels:
-    method = cv2.INTER_AREA if min(picture.shape[:2]) > PICTURE_SIZE else cv2.INTER_CUBIC
-    return np.asarray(cv2.resize(picture, (PICTURE_SIZE,) * 2, interpolation=method), np.uint8)
+def _scaled(picture: Pixels, size: int = PICTURE_SIZE) -> Pixels:
+    method = cv2.INTER_AREA if min(picture.shape[:2]) > size else cv2.INTER_CUBIC
+    return np.asarray(cv2.resize(picture, (size, size), interpolation=method), np.uint8)
