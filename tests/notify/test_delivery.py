@@ -52,6 +52,10 @@ def test_an_alert_is_delivered_in_order_despite_failures(tmp_path, receiver):
         "box": [0, 0.25, 0.5, 1],
         "cameras": None,
         "url": f"https://cctv.example/alerts/{id}",
+        "event": None,
+        "rule": None,
+        "priority": "normal",
+        "second_look": None,
     }
     changes = {"state": "resolved", "score": 0.875, "reason": "calm"}
     assert resolved == firing | changes | {"ended_at": "2027-01-15T08:00:04.500Z"}
