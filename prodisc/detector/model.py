@@ -18,7 +18,7 @@ from prodisc.detector.calibration import CalibrationParams
 from prodisc.detector.head import Head, HeadShape
 from prodisc.detector.hysteresis import HysteresisParams
 from prodisc.detector.motion_cues import MotionCueParams
-from prodisc.detector.phrases import PhraseParams
+from prodisc.detector.phrases import PHRASE_PARAMS, PhraseParams
 from prodisc.detector.prompts import Descriptions, PromptParams, Prompts
 from prodisc.detector.second_look import SecondLookParams
 from prodisc.detector.suppressions import SuppressionParams
@@ -73,7 +73,8 @@ _NEW_VALUES: dict[str, dict[str, Any]] = {
 }
 # A model trained from another takes that one's instead.
 NEW_MODEL_PARAMS = ScoringParams(
-    **{name: (old or {}) | _NEW_VALUES.get(name, {}) for name, old in FORMAT_1["scoring"].items()}
+    **{name: (old or {}) | _NEW_VALUES.get(name, {}) for name, old in FORMAT_1["scoring"].items()},
+    phrases=PHRASE_PARAMS,
 )
 
 

@@ -190,7 +190,7 @@ class PhraseScorer:
         if not (zone and self._tracks):
             return self._tracks
         mask, share = self._masks[zone], self._params.zone_share
-        area = np.count_nonzero(mask)
+        area = int(np.count_nonzero(mask))
         return [
             track
             for track in self._tracks
