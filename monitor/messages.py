@@ -118,6 +118,7 @@ class FalseAlarm(FeedbackCommand):
     """Learn that this alert was normal, and end it if it is still open."""
 
     features: TimedFeatures | None = None  # as stored with it; an open alert's own are used instead
+    event: str | None = None
 
 
 @dataclass(frozen=True)

@@ -95,5 +95,5 @@ class Verdicts:
     def _feedback(self, alert: Alert, verdict: Verdict | None) -> messages.FeedbackCommand:
         if verdict is Verdict.FALSE:
             features = self._store.feedback.features(alert.id)
-            return messages.FalseAlarm(alert.camera, alert.id, features)
+            return messages.FalseAlarm(alert.camera, alert.id, features, alert.event)
         return messages.Retract(alert.camera, alert.id)

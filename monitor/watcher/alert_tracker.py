@@ -152,11 +152,16 @@ class AlertTracker:
         self._recent.clear()
         self.scorer, self._model = scorer, model
 
-    def dismiss(self, alert_id: str, features: messages.TimedFeatures | None) -> None:
+    def dismiss(
+        self, alert_id: str, features: messages.TimedFeatures | None, event: str | None
+    ) -> None:
         """Learn that an alert was normal, and end it if it is open."""
         if (alert := self._open.get(alert_id)) and not alert.unconfirmed:
             features = self._timed(alert.segments)
-        if features and features.spec.width == self._model.spec.width:  # also an earlier model's
+        # Suppressions do not reach a phrase that is judged on crops. They could only hide a real
+        # event that happened beside it.
+        is_on_crops = event and event not in _BUILT_IN and self._model.params.phrases
+        if features and features.spec.width == self._model.spec.width and not is_on_crops:
             self.scorer.dismiss(features.values, alert_id, looks=stored_looks(features.looks))
         self.forget(alert_id, "false alarm")
 

@@ -146,8 +146,8 @@ class WatchedCamera:
         match command:
             case messages.ChangeSettings(_, settings):
                 self._change_settings(settings)
-            case messages.FalseAlarm(_, alert_id, features):
-                self.tracker.dismiss(alert_id, features)
+            case messages.FalseAlarm(_, alert_id, features, event):
+                self.tracker.dismiss(alert_id, features, event)
                 self._taught.add(alert_id)
                 self.send_baseline(command.command_id)
             case messages.Retract(_, alert_id):

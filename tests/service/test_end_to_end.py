@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from prodisc.detector.model import Model
 from tests.service.rig import H264, H264_B_FRAMES, ROOT, Monitor, Receiver, make_video, wait_for
 
 
@@ -23,10 +22,6 @@ def read_rows(path):
 def alert_rows(folder, videos):
     run_command("prodisc-score", *videos, "--out", folder / "scores.csv")
     return [row for row in read_rows(folder / "scores.csv") if row["alert"] == "1"]
-
-
-def wait_until_ready(monitor):
-    monitor.wait_for_log("second look ready" if Model.load().params.second_look else "model ready")
 
 
 def test_an_event_fires_then_resolves_and_a_calm_camera_stays_quiet(
@@ -45,7 +40,7 @@ def test_an_event_fires_then_resolves_and_a_calm_camera_stays_quiet(
     cameras = {name: {"url": server.url(name)} for name in videos}
     keys = {"notify": receiver.notify, "second_look_weights": second_look_weights}
     with Monitor(tmp_path, cameras=cameras, **keys) as monitor:
-        wait_until_ready(monitor)
+        monitor.wait_for_log("second look ready")
         for name, video in videos.items():
             server.publish(name, video)
         receiver.wait_for(1)
@@ -121,7 +116,7 @@ def test_a_fall_goes_to_the_nurse_and_a_night_visitor_in_a_zone_to_the_guard(
             ],
         }
         with Monitor(tmp_path, **keys) as monitor:
-            wait_until_ready(monitor)
+            monitor.wait_for_log("second look ready")
             for name, video in videos.items():
                 server.publish(name, video)
             wait_for(lambda: nurse.messages and guard.messages, lambda: monitor.log)

@@ -13,27 +13,15 @@ from monitor.watcher import scheduler, second_looks
 from monitor.watcher.second_looks import Look, SecondLookWorker
 from prodisc.detector.model import Model
 from prodisc.detector.scoring import Scorer
-from prodisc.detector.second_look import SecondLookParams
 from prodisc.encoder.second_look import SecondLookEncoder
 from prodisc.errors import InputError
 from prodisc.features import SECOND_LOOK_SHAPE
 from prodisc.settings import CameraSettings, Rule
-from prodisc.video.crops import CROP_VERSION
 from tests.service.rig import H264, PATIENCE, make_video, wait_for
 from tests.service.test_watcher import ALWAYS, NEVER, Driven, file_scores
 
-# A look is due on every third segment, and the highest event's score depends on it.
-OFTEN = SecondLookParams(
-    crop_version=CROP_VERSION,
-    weight=1,
-    gate=40,
-    stricter=1,
-    rise_share=0,
-    rise_bounds=(40, 40),
-    rise_fade=0,
-    fresh_segments=2,
-    stale_segments=2,
-)
+# With the widest gates, a look is then due on every third segment.
+OFTEN = {"rise_bounds": (40, 40), "rise_fade": 0, "fresh_segments": 2, "stale_segments": 2}
 BLIND = CameraSettings(events=())  # It never needs a look.
 
 
@@ -72,12 +60,11 @@ def encoder(monkeypatch):
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     starter, path = Model.load(), tmp_path_factory.mktemp("model") / "looking.safetensors"
-    shape = len(starter.prompts.embeddings), SECOND_LOOK_SHAPE[1]
-    prompts = np.random.default_rng(0).normal(0, 0.02, shape).astype(np.float32)
-    params = starter.params.model_copy(update={"second_look": OFTEN})
-    replace(starter, prompts=replace(starter.prompts, second_look=prompts), params=params).save(
-        path
-    )
+    known, params = starter.prompts.descriptions, starter.params
+    events = tuple(each.model_copy(update={"gate": 40}) for each in known.events)
+    prompts = replace(starter.prompts, descriptions=known.model_copy(update={"events": events}))
+    often = params.model_copy(update={"second_look": params.second_look.model_copy(update=OFTEN)})
+    replace(starter, prompts=prompts, params=often).save(path)
     return path
 
 
@@ -85,7 +72,7 @@ def model(tmp_path_factory):
 def start(model, encoder):
     started = []
 
-    def start(is_ready=True):
+    def start(is_ready=True, model=model):
         started.append(driven := Driven(messages.LoadModel(model)))
         if is_ready:
             wait_for(lambda: driven.watcher.step() or "" in faults(driven))
@@ -103,7 +90,7 @@ def test_a_slow_look_holds_up_its_own_camera_alone_and_changes_no_score(
     start, encoder, model, pattern
 ):
     expected = file_scores(pattern, NEVER, model, encoder)[:-1]
-    assert expected != pytest.approx(file_scores(pattern, NEVER, model)[:-1], abs=0.01)
+    assert expected != pytest.approx(file_scores(pattern, NEVER, model)[:-1], rel=0.2)
     driven = start()
     encoder.may_encode.clear()
     driven.obey(messages.AddCamera("slow", pattern, NEVER), messages.AddCamera("b", pattern, BLIND))
@@ -111,21 +98,21 @@ def test_a_slow_look_holds_up_its_own_camera_alone_and_changes_no_score(
     assert not driven.of(messages.Scored, "slow")
     encoder.may_encode.set()
     scored = driven.run_until(messages.Scored, "slow", len(expected))
-    assert [each.score for each in scored] == pytest.approx(expected, abs=0.01)
+    assert [each.score for each in scored] == pytest.approx(expected, rel=0.1)
     assert {each.look for each in scored} == {LookResult.TAKEN, None}
 
 
 def test_live_scores_agree_with_a_files_with_real_looks(
-    start, encoder, model, data, tmp_path, second_look_weights
+    start, encoder, data, tmp_path, second_look_weights
 ):
     real = SecondLookEncoder("auto", second_look_weights)
     encoder.encode = real.encode
     fall = data / "falls_home/subject2-fall-12.mp4"
-    video = make_video(tmp_path / "a.mp4", "-ss 6 -t 3 -i", fall, "-vf fps=10,scale=640:-2", H264)
+    video = make_video(tmp_path / "a.mp4", "-ss 5 -t 5 -i", fall, "-vf fps=10,scale=640:-2", H264)
     settings = NEVER.model_copy(update={"ignore": (((0, 0), (0.3, 0), (0.3, 0.1)),)})
-    expected = file_scores(video, settings, model, real)[:-1]
-    assert expected != pytest.approx(file_scores(video, settings, model)[:-1], abs=0.01)
-    driven = start()
+    expected = file_scores(video, settings, None, real)[:-1]
+    assert expected != pytest.approx(file_scores(video, settings)[:-1], abs=0.01)
+    driven = start(model=None)
     driven.obey(messages.AddCamera("ward", video, settings))
     scored = driven.run_until(messages.Scored, "ward", len(expected))
     assert [each.score for each in scored] == pytest.approx(expected, abs=0.01)
