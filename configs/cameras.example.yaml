@@ -22,6 +22,8 @@ cameras:
     normal: [a truck being unloaded]
     ignore:
       - [[0, 0], [0.3, 0], [0.3, 0.1], [0, 0.1]] # the clock in the corner
+    privacy: # docs/privacy.md
+      - [[0.8, 0], [1, 0], [1, 0.3], [0.8, 0.3]] # a neighbour's window
 
 rules: # docs/rules.md
   - name: intruder

@@ -289,13 +289,23 @@ class AlertEnded(CameraMessage):
 
 @dataclass(frozen=True)
 class Clip(CameraMessage):
-    """The camera's own packets around an alert. It may come before or after the alert's end."""
+    """The video around an alert, already masked. It may come before or after the alert's end."""
 
     id: str  # of the alert or the `CaptureMissed`
     started_at: float  # Unix time of its first frame
     seconds: float
     codec: str  # FFmpeg's name; only "h264" plays in every browser
     mp4: bytes = field(repr=False)
+    shared_with: tuple[str, ...] = ()  # the earlier alerts that overlap this one
+
+
+@dataclass(frozen=True)
+class NoClip(CameraMessage):
+    """In place of a `Clip` that could not be masked."""
+
+    id: str
+    reason: str
+    is_lead_in_masked: bool  # If not, it was cut before the mask came, and must go too.
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,8 @@ def _cut_short(source: Source, done: threading.Event) -> None:
 
 
 def _measure(source: Source, camera: Camera, result: ProbeResult) -> None:
-    segmenter, tamper = Segmenter(camera.ignore), TamperDetector(camera.ignore)
+    segmenter = Segmenter(camera.ignore, camera.privacy)
+    tamper = TamperDetector(camera.ignore + camera.privacy)
     began, first, keyframe = time.thread_time(), None, None
     for count, picture in enumerate(source.pictures()):
         first = picture.time if first is None else first

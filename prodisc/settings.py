@@ -38,9 +38,13 @@ Polygon = Annotated[
 
 
 def _leave_something(polygons: tuple[Polygon, ...]) -> tuple[Polygon, ...]:
-    if fmean(_masked_width(polygons, y) for y in _SCAN_LINES) > MAX_MASKED_SHARE:
+    if _covers_all(polygons):
         raise ValueError("covers the whole picture, so nothing would be watched")
     return polygons
+
+
+def _covers_all(polygons: tuple[Polygon, ...]) -> bool:
+    return fmean(_masked_width(polygons, y) for y in _SCAN_LINES) > MAX_MASKED_SHARE
 
 
 def _masked_width(polygons: tuple[Polygon, ...], y: float) -> float:
@@ -108,6 +112,11 @@ class CameraSettings(BaseModel):
         max_length=MAX_POLYGONS,
         description="Polygons to leave out, as [x, y] corners in fractions of the picture.",
     )
+    privacy: Annotated[tuple[Polygon, ...], AfterValidator(_leave_something)] = Field(
+        default=(),
+        max_length=MAX_POLYGONS,
+        description="Polygons to black out, for the detector and in every picture and clip.",
+    )
     rotate: Annotated[int, AfterValidator(_quarter_turn)] = Field(
         default=0, description="Turn the picture clockwise by 90, 180 or 270 degrees."
     )
@@ -118,6 +127,12 @@ class CameraSettings(BaseModel):
             raise ValueError("has two rules with the same name")
         if len(self.phrases) > MAX_PHRASES:
             raise ValueError(f"has more than the limit of {MAX_PHRASES} phrases to watch for")
+        return self
+
+    @model_validator(mode="after")
+    def _masks_fit(self) -> Self:
+        if self.ignore and self.privacy and _covers_all(self.ignore + self.privacy):
+            raise ValueError("`ignore` and `privacy` together cover the whole picture")
         return self
 
     @property

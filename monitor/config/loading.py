@@ -68,7 +68,7 @@ def _word(mistake: ErrorDetails) -> str:
         cause = f"unknown key{name}; {advice}"
     elif mistake["type"] == "dict_type" and place[-1:] == ["node_labels"]:
         cause = _CAUSES["model_type"]
-    elif mistake["type"] == "tuple_type" and place[2:3] == ["ignore"]:
+    elif mistake["type"] == "tuple_type" and place[2:3] in (["ignore"], ["privacy"]):
         cause = "must be a list of polygons, as in [[[0, 0], [0.3, 0], [0.3, 0.1]]]"
     elif mistake["type"] in _MISSHAPEN and place[2:3] == ["zones"] and len(place) > 4:
         cause = "must be one polygon, as in [[0, 0], [0.3, 0], [0.3, 0.1]]"

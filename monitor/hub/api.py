@@ -61,24 +61,30 @@ class HubApi:
         return self._store.evidence.read(alert.id, Piece.SNAPSHOT)
 
     def clip(self, alert: Alert) -> Path | None:
-        """The MP4 file of the camera's own packets."""
-        return self._store.evidence.path(alert.id, Piece.CLIP)
+        """The MP4 file as it was recorded, which overlapping alerts share."""
+        return self._store.evidence.path(self._clip_id(alert), Piece.CLIP)
 
     def playable_clip(self, alert: Alert) -> Path | None:
         """The clip in H.264, which every browser plays. The first call may block for seconds."""
         evidence, clip = self._store.evidence, self.clip(alert)
         if clip is None or alert.clip_codec == "h264":
             return clip
-        if playable := evidence.path(alert.id, Piece.PLAYABLE):
+        id = self._clip_id(alert)
+        if playable := evidence.path(id, Piece.PLAYABLE):
             return playable
         with self._converting:
-            if not evidence.path(alert.id, Piece.PLAYABLE):
+            if not evidence.path(id, Piece.PLAYABLE):
                 try:
-                    evidence.save(alert.id, Piece.PLAYABLE, as_h264(clip))
+                    evidence.save(id, Piece.PLAYABLE, as_h264(clip))
                 except InputError as error:
                     log.warning("%s", error)
                 self._store.flush()
-        return evidence.path(alert.id, Piece.PLAYABLE)
+        return evidence.path(id, Piece.PLAYABLE)
+
+    def _clip_id(self, alert: Alert) -> str:
+        """An alert keeps its own lead-in if the disk had no room for the shared clip."""
+        has_own = self._store.evidence.path(alert.id, Piece.CLIP)
+        return alert.clip_id if alert.clip_id and not has_own else alert.id
 
 
 def as_h264(clip: Path) -> bytes:

@@ -12,6 +12,7 @@ from monitor import messages
 from monitor.config import Camera, Config
 from monitor.health import Status
 from monitor.hub.alerts import OpenAlerts
+from monitor.hub.clips import Clips
 from monitor.store import Alert, Kind, Muted, Piece, Store, Verdict
 from monitor.store.alert import REMOVED
 from prodisc.settings import BUILT_IN_EVENTS, MAX_PHRASES, CameraSettings
@@ -20,7 +21,6 @@ PEAK_SECONDS = 60.0
 STALE_SECONDS = 10.0
 OVERLOAD_WARNING_SECONDS = 60.0
 HANDOVER_SECONDS = 60.0  # Past this, whatever the next watcher sees is a new event.
-RECENT_CLIPS = 8
 WATCHER_LOST = "watcher lost"
 
 log = logging.getLogger(__name__)
@@ -62,8 +62,7 @@ class CameraState:
     refused: CameraSettings | None = None  # by its watcher; only a reload tries them again
     # By command id, until a baseline acknowledges it.
     feedback: dict[str, messages.FeedbackCommand] = field(default_factory=dict)
-    clipped: deque[str] = field(default_factory=lambda: deque(maxlen=RECENT_CLIPS))  # alert ids
-    recording: set[str] = field(default_factory=set)  # alerts with only the lead-in of a clip
+    clips: Clips = field(default_factory=Clips)
     refused_alerts: deque[str] = field(default_factory=lambda: deque(maxlen=MAX_PHRASES))  # ids
     status: Status = Status.CONNECTING
     score: float = 0.0
@@ -203,7 +202,7 @@ class Cameras:
             if held.alert.id == resumed.id:
                 held.handed_over_at = math.inf
                 if held.alert.clip_codec:
-                    self.by_name[resumed.camera].clipped.append(resumed.id)
+                    self.by_name[resumed.camera].clips.whole.append(resumed.id)
                 log.info("alert resumed: camera=%r id=%s", resumed.camera, resumed.id)
                 return []
         return [messages.ForgetAlert(resumed.camera, resumed.id)]
@@ -245,10 +244,8 @@ class Cameras:
 
     def handle(self, message: messages.CameraMessage, now: float, wall: float) -> None:
         camera = self.by_name.get(message.camera)
-        about = getattr(
-            message.clip if isinstance(message, messages.LeadIn) else message, "id", None
-        )
-        if camera and about in camera.refused_alerts:
+        refused = camera.refused_alerts if camera else ()
+        if getattr(message, "id", None) in refused and not isinstance(message, messages.Clip):
             return
         match message:
             case messages.Scored(name, score, latency, own) if camera:
@@ -261,10 +258,9 @@ class Cameras:
                 self._store.baselines.save(name, data)
                 if camera and command_id:
                     camera.feedback.pop(command_id, None)
-            case messages.Clip():
-                self._keep_clip(camera, message, Piece.CLIP)
-            case messages.LeadIn(_, clip):
-                self._keep_clip(camera, clip, Piece.LEAD_IN)
+            case messages.Clip() | messages.LeadIn() | messages.NoClip():
+                clips = camera.clips if camera else Clips()
+                clips.keep(message, refused, self._store.evidence, self._alerts)
             case _ if camera:  # A camera that was just removed may still have spoken.
                 self._update(camera, message, now)
 
@@ -275,22 +271,7 @@ class Cameras:
 
     def _leave(self, camera: CameraState) -> None:
         camera.status = Status.NO_WATCHER
-        while camera.recording:
-            self._store.evidence.finish_clip(camera.recording.pop())
-
-    def _keep_clip(self, camera: CameraState | None, clip: messages.Clip, piece: Piece) -> None:
-        if camera:
-            if clip.id in camera.clipped:  # by its first watcher, whose clip shows the onset
-                return
-            if piece is Piece.CLIP:
-                camera.clipped.append(clip.id)
-                camera.recording.discard(clip.id)
-            else:
-                camera.recording.add(clip.id)
-        self._store.evidence.save(clip.id, piece, clip.mp4)
-        self._alerts.amend(clip.id, clip_started_at=clip.started_at, clip_codec=clip.codec)
-        if piece is Piece.CLIP:
-            self._store.evidence.finish_clip(clip.id)
+        camera.clips.finish_all(self._store.evidence)
 
     def _update_settings(self, camera: CameraState, wall: float) -> Iterator[messages.Command]:
         if (settings := camera.config.settings(wall)) not in (camera.settings, camera.refused):

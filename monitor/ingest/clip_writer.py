@@ -1,10 +1,13 @@
-"""An alert's clip, cut from the packet buffer and copied into an MP4 file, and its snapshot."""
+"""An alert's clip, cut from the packet buffer into an MP4 file, and its snapshot."""
 
 import io
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from itertools import accumulate, pairwise
+from functools import partial
+from itertools import accumulate, chain, pairwise
+from typing import NamedTuple
 
 import av
 import cv2
@@ -20,13 +23,19 @@ from monitor.ingest.packets import (
     padded,
     unix_time,
 )
+from monitor.ingest.privacy import ClipMasker, MaskResult, PrivacyMasks
+from monitor.ingest.transcode import MAX_SIDE, MaskJob
+from prodisc.settings import Polygon
+from prodisc.video.privacy import painted
 from prodisc.video.reading import pixel_aspect, quarter_turns, true_size, upright
 
 BEFORE_SECONDS = 10.0
 LEAST_BEFORE_SECONDS = 4.0
 AFTER_END_SECONDS = 3.0
 LONGEST_AFTER_SECONDS = 20.0
+LONGEST_SHARED_SECONDS = 60.0
 MISSED_EVENT_SECONDS = 30.0
+_LEAD_IN_SHARE = 0.25  # of the masker's queue, so that whole clips still find room
 
 _TICK = Fraction(1, TICKS_PER_SECOND)
 _REORDER_SECONDS = 1.0  # B-frames step back in time by less than this.
@@ -37,53 +46,136 @@ SNAPSHOT_WIDTH = 1280
 _QUALITY = 80
 
 
-@dataclass
+@dataclass(eq=False)
 class _Wanted:
+    """One alert's part of a clip."""
+
+    id: str
     start: float
     moment: float
     end: float
     like: av.VideoFrame
+    is_open: bool = False
+    lacks_lead_in: bool = True
+    hidden_in_lead_in: frozenset[Polygon] = frozenset()
+
+
+class _Footage(NamedTuple):
+    alerts: list[_Wanted]  # oldest first
+    coding: Coding
+    packets: list[Packet]
+    is_lead_in: bool
 
 
 class ClipWriter:
-    """Times are on the monotonic clock."""
+    """Every picture leaves a watcher through here, masked. Times are on the monotonic clock."""
 
-    def __init__(self, camera: str, buffer: PacketBuffer, send: messages.Send) -> None:
+    def __init__(
+        self,
+        camera: str,
+        buffer: PacketBuffer,
+        send: messages.Send,
+        masker: ClipMasker | None = None,
+    ) -> None:
         self._camera, self._buffer, self._send = camera, buffer, send
-        self._wanted: dict[str, _Wanted] = {}
+        self.masks, self._masker = PrivacyMasks(), masker or ClipMasker()
+        self._pending: list[list[_Wanted]] = []  # the alerts of each clip that is not yet cut
+
+    def snapshot(self, frame: av.VideoFrame, received: float, width: int = SNAPSHOT_WIDTH) -> bytes:
+        return jpeg(painted(frame, [*self.masks.since(received, frame)]), width)
 
     def alert_opened(self, alert_id: str, moment: float, frame: av.VideoFrame) -> None:
         start, end = moment - BEFORE_SECONDS, moment + LONGEST_AFTER_SECONDS
-        self._wanted[alert_id] = _Wanted(start, moment, end, frame)
+        wanted = _Wanted(alert_id, start, moment, end, frame, is_open=True)
+        if self._pending and self._can_share(self._pending[-1], wanted):
+            self._pending[-1].append(wanted)
+        else:
+            self._pending.append([wanted])
 
-    def send_lead_in(self, alert_id: str) -> None:
-        self._cut(alert_id, self._wanted[alert_id], is_lead_in=True)
+    def send_lead_ins(self) -> None:
+        """Of the alerts that have just opened."""
+        for alerts in self._pending:
+            new = [each for each in alerts if each.lacks_lead_in]
+            for each in new:
+                each.lacks_lead_in = False
+            self._cut(new, is_lead_in=True)
 
     def alert_ended(self, alert_id: str, moment: float) -> None:
-        if wanted := self._wanted.get(alert_id):
-            wanted.end = min(wanted.end, moment + AFTER_END_SECONDS)
+        for wanted in chain(*self._pending):
+            if wanted.id == alert_id:
+                wanted.end, wanted.is_open = min(wanted.end, moment + AFTER_END_SECONDS), False
 
     def cut_missed_event(self, event_id: str, now: float, frame: av.VideoFrame) -> None:
-        self._cut(event_id, _Wanted(now - MISSED_EVENT_SECONDS, now, now, frame))
+        self._cut([_Wanted(event_id, now - MISSED_EVENT_SECONDS, now, now, frame)])
 
     def send_due(self, now: float) -> None:
-        for clip_id, wanted in list(self._wanted.items()):
-            least = wanted.moment - LEAST_BEFORE_SECONDS
-            if wanted.end <= now or self._buffer.is_about_to_lose(least):
-                self._cut(clip_id, self._wanted.pop(clip_id))
+        for alerts in self._pending:
+            if self._is_about_to_lose(alerts[0]) or all(each.end <= now for each in alerts):
+                due = [each for each in alerts if each.end <= now or self._is_about_to_lose(each)]
+                alerts[:] = [each for each in alerts if each not in due]
+                self._cut(due)
+        self._pending = [alerts for alerts in self._pending if alerts]
+        self._buffer.held_from = self._pending[0][0].start if self._pending else math.inf
 
-    def _cut(self, clip_id: str, wanted: _Wanted, is_lead_in: bool = False) -> None:
-        if found := self._buffer.cut(wanted.start, wanted.moment, wanted.end):
-            coding, packets = found
-            try:
-                mp4, seconds = mux(coding, packets, wanted.like)
-            except (av.FFmpegError, ValueError):
-                reason = f"camera {self._camera}: no clip: its {coding.codec} does not go into MP4"
-                self._send(messages.Refused(reason, self._camera))
-            else:
-                started_at = unix_time(packets[0].received)
-                clip = messages.Clip(self._camera, clip_id, started_at, seconds, coding.codec, mp4)
-                self._send(messages.LeadIn(self._camera, clip) if is_lead_in else clip)
+    def _can_share(self, alerts: Sequence[_Wanted], new: _Wanted) -> bool:
+        first = alerts[0]
+        return (
+            any(each.is_open for each in alerts)
+            and new.end - first.start <= LONGEST_SHARED_SECONDS
+            and self._buffer.coding_at(first.moment) is self._buffer.coding_at(new.moment)
+        )
+
+    def _is_about_to_lose(self, wanted: _Wanted) -> bool:
+        return self._buffer.is_about_to_lose(wanted.moment - LEAST_BEFORE_SECONDS)
+
+    def _cut(self, alerts: list[_Wanted], is_lead_in: bool = False) -> None:
+        if alerts:
+            end = max(each.end for each in alerts)
+            if found := self._buffer.cut(alerts[0].start, alerts[-1].moment, end):
+                self._write(_Footage(alerts, *found, is_lead_in))
+
+    def _write(self, footage: _Footage) -> None:
+        alerts, coding, packets, is_lead_in = footage
+        like, since = alerts[0].like, packets[0].received
+        if polygons := self.masks.since(since, like):
+            times = zip(packets, _steady_times(packets), strict=True)
+            steady = [replace(packet, stamp=time) for packet, time in times]
+            job = MaskJob(coding, steady, polygons, true_size(like, MAX_SIDE), quarter_turns(like))
+            if self._masker.has_room(job, _LEAD_IN_SHARE if is_lead_in else 1):
+                self._masker.submit(job, partial(self._masked, footage, job))
+            elif not is_lead_in:
+                self._masker.refuse(partial(self._give_up, alerts, since))
+            return
+        try:
+            mp4, seconds = mux(coding, packets, like)
+        except (av.FFmpegError, ValueError):
+            reason = f"camera {self._camera}: no clip: its {coding.codec} does not go into MP4"
+            self._send(messages.Refused(reason, self._camera))
+        else:
+            self._send_clip(footage, seconds, coding.codec, mp4)
+
+    def _masked(self, footage: _Footage, job: MaskJob, result: MaskResult) -> None:
+        alerts, since = footage.alerts, footage.packets[0].received
+        if result.fault:
+            if not footage.is_lead_in:  # A lead-in only stands in for the whole clip.
+                self._give_up(alerts, since, result)
+        elif self.masks.since(since, alerts[0].like) - job.polygons:  # A reload came meanwhile.
+            self._write(footage)
+        else:
+            for each in alerts:
+                each.hidden_in_lead_in = job.polygons
+            self._send_clip(footage, max(each.stamp for each in job.packets), "h264", result.mp4)
+
+    def _give_up(self, alerts: Sequence[_Wanted], since: float, result: MaskResult) -> None:
+        for each in alerts:
+            is_masked = self.masks.since(since, each.like) <= each.hidden_in_lead_in
+            self._send(messages.NoClip(self._camera, each.id, result.fault, is_masked))
+
+    def _send_clip(self, footage: _Footage, seconds: float, codec: str, mp4: bytes) -> None:
+        *earlier, newest = (each.id for each in footage.alerts)
+        started_at = unix_time(footage.packets[0].received)
+        clip = messages.Clip(self._camera, newest, started_at, seconds, codec, mp4, tuple(earlier))
+        self._send(messages.LeadIn(self._camera, clip) if footage.is_lead_in else clip)
 
 
 def mux(coding: Coding, packets: Sequence[Packet], like: av.VideoFrame) -> tuple[bytes, float]:
@@ -144,7 +236,7 @@ def _steady_times(packets: Sequence[Packet]) -> Iterator[float]:
 
 
 def jpeg(frame: av.VideoFrame, width: int = SNAPSHOT_WIDTH) -> bytes:
-    """No side is longer than `width`. Masks are not painted out: people see the whole scene."""
+    """No side is longer than `width`. It paints no mask."""
     wide, high = true_size(frame, width)
     small = VideoReformatter().reformat(frame, wide, high, "rgb24", interpolation="AREA", threads=1)
     picture = cv2.cvtColor(upright(small), cv2.COLOR_RGB2BGR)

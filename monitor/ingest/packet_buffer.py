@@ -1,5 +1,6 @@
 """A camera's last half minute of packets, from which clips are cut."""
 
+import math
 import threading
 from collections import deque
 from dataclasses import dataclass, field
@@ -28,7 +29,8 @@ class PacketBuffer:
     def __init__(self) -> None:
         self._groups: deque[_Group] = deque()
         self._size = 0
-        self._lock = threading.Lock()
+        self.held_from = math.inf  # A pending clip starts here, which may be longer ago.
+        self._lock = threading.RLock()
 
     def record(self, coding: Coding, packet: Packet) -> None:
         groups = self._groups
@@ -41,7 +43,7 @@ class PacketBuffer:
             groups[-1].packets.append(packet)
             groups[-1].size += size
             self._size += size
-            oldest = packet.received - KEPT_SECONDS
+            oldest = min(packet.received - KEPT_SECONDS, self.held_from)
             while self._size > MAX_BYTES or (len(groups) > 1 and groups[1].start <= oldest):
                 self._size -= groups.popleft().size
 
@@ -51,13 +53,17 @@ class PacketBuffer:
             is_oldest_needed = len(self._groups) < 2 or self._groups[1].start > moment
             return is_oldest_needed and self._size > _NEARLY_FULL * MAX_BYTES
 
+    def coding_at(self, moment: float) -> Coding | None:
+        """That of the connection that saw `moment`."""
+        with self._lock:
+            begun = (group.coding for group in reversed(self._groups) if group.start <= moment)
+            return next(begun, None)
+
     def cut(self, start: float, moment: float, end: float) -> tuple[Coding, list[Packet]] | None:
         """From the keyframe before `start` to `end`, within the connection that saw `moment`."""
         with self._lock:
-            begun = [group for group in self._groups if group.start <= moment]
-            if not begun:
+            if not (coding := self.coding_at(moment)):
                 return None
-            coding = begun[-1].coding
             groups = [group for group in self._groups if group.coding is coding]
             while len(groups) > 1 and groups[1].start <= start:
                 del groups[0]

@@ -28,7 +28,7 @@ MAX_SEGMENTS_A_FRAME = 4  # A pause holds one picture for many segments, which i
 @dataclass(frozen=True)
 class QueuedSegment:
     segment: Segment
-    frame: av.VideoFrame  # its last, at full size
+    frame: av.VideoFrame  # its last, at full size and not masked
     received: float  # when the frame that completed it arrived, on the monotonic clock
     is_lively: bool  # something moved lately
 
@@ -54,7 +54,8 @@ class CameraWorker:
     def reframe(self, settings: CameraSettings) -> None:
         """Start the segments afresh, with these masks and this rotation."""
         self._settings = settings
-        self._segmenter, self._tamper = Segmenter(settings.ignore), TamperDetector(settings.ignore)
+        self._segmenter = Segmenter(settings.ignore, settings.privacy)
+        self._tamper = TamperDetector(settings.ignore + settings.privacy)
 
     def is_stuck(self, elapsed: float) -> bool:
         """A library has outlasted all its timeouts, and only ending the process frees it."""
@@ -79,7 +80,7 @@ class CameraWorker:
 
     def _watch(self) -> Status | None:
         """Cut one connection's frames. Returns why it ended, or None when stopped."""
-        self._tamper = TamperDetector(self._settings.ignore)
+        self._tamper = TamperDetector(self._settings.ignore + self._settings.privacy)
         try:
             for picture in self.source.pictures():
                 self.source.flaw = ""

@@ -223,7 +223,7 @@ class Router:
             elif isinstance(message, messages.Losses):
                 route.demand.dropped += message.dropped_segments
             self._deliver(message)
-        elif isinstance(message, messages.Clip) or (
+        elif isinstance(message, messages.Clip | messages.NoClip) or (
             not route and isinstance(message, messages.BaselineUpdate)  # of one just removed
         ):
             self._deliver(message)

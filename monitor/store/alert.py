@@ -55,6 +55,8 @@ class Alert:
     verdict: Verdict | None = None
     clip_started_at: float | None = None
     clip_codec: str | None = None
+    clip_id: str | None = None  # the later alert whose clip it shares
+    clip_fault: str | None = None  # why its clip could not be masked
     event: str | None = None  # an anomaly's built-in event or phrase; version 0.1.0 stored none
     rule: str | None = None
     priority: Priority = Priority.NORMAL

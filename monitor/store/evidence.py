@@ -85,9 +85,17 @@ class EvidenceFiles:
             self._unwritten[id, piece] = data
         self._io.add("keep evidence", lambda: self._write(id, piece, data))
 
-    def finish_clip(self, id: str) -> None:
-        """No more will come. The lead-in becomes the clip, unless the whole one was kept."""
-        self._io.add("keep evidence", lambda: self._finish_clip(id))
+    def finish_clip(self, id: str, shared: str | None = None) -> None:
+        """No more will come. The lead-in becomes the clip, unless the whole one was kept.
+
+        `shared` is the alert that the whole one was saved under, if it is another.
+        """
+        self._io.add("keep evidence", lambda: self._finish_clip(id, shared))
+
+    def discard(self, id: str, piece: Piece) -> None:
+        self._io.add(
+            "delete evidence", lambda: id in self._files[piece] and self._delete(id, piece)
+        )
 
     def path(self, id: str, piece: Piece) -> Path | None:
         path = self._path(id, piece)
@@ -121,10 +129,10 @@ class EvidenceFiles:
         for id, data in list(self._unfitted.items()):
             self._write(id, Piece.FEATURES, data)
 
-    def _finish_clip(self, id: str) -> None:
+    def _finish_clip(self, id: str, shared: str | None = None) -> None:
         if id not in self._files[Piece.LEAD_IN]:
             return
-        if id not in self._files[Piece.CLIP]:
+        if not self._files[Piece.CLIP].keys() & {id, shared}:
             self._path(id, Piece.LEAD_IN).rename(self._path(id, Piece.CLIP))
             file = self._files[Piece.CLIP][id] = self._files[Piece.LEAD_IN][id]
             self._sizes[Piece.CLIP] += file.size

@@ -10,7 +10,7 @@ from uuid import uuid4
 import numpy as np
 
 from monitor import messages
-from monitor.ingest.clip_writer import MISSED_EVENT_SECONDS, ClipWriter, jpeg
+from monitor.ingest.clip_writer import MISSED_EVENT_SECONDS, ClipWriter
 from monitor.ingest.packets import unix_time
 from monitor.ingest.reconnect_loop import QueuedSegment
 from monitor.watcher.second_looks import Look
@@ -134,6 +134,7 @@ class AlertTracker:
                 alert.segments.append(scored)
         for key in (key for key, each in score.by_rule.items() if each.opened):
             self._open_alert(queued, score, key)
+        self._clips.send_lead_ins()
         self._end_unconfirmed(scored)
         if self._open:
             self._alerted_at |= {alert.key: self._time for alert in self._open.values()}
@@ -198,7 +199,7 @@ class AlertTracker:
                     own.threshold,
                     own.description,
                     queued.segment.motion.box,
-                    jpeg(queued.frame),
+                    self._clips.snapshot(queued.frame, queued.received),
                     self._timed(lead_in, key),
                     key.event,
                     key.rule,
@@ -206,7 +207,6 @@ class AlertTracker:
                 )
             )
         self._clips.alert_opened(id, queued.received, queued.frame)
-        self._clips.send_lead_in(id)
 
     def _lead_in(self, key: AlertKey) -> list[_ScoredSegment]:
         """It stops short of the last such alert, which must not share this one's verdict."""

@@ -4,14 +4,16 @@ import math
 import time
 from collections import deque
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 from monitor import messages
 from monitor.health import STALL_SECONDS, Status
-from monitor.ingest.clip_writer import MISSED_EVENT_SECONDS, ClipWriter, jpeg
+from monitor.ingest.clip_writer import MISSED_EVENT_SECONDS, ClipWriter
 from monitor.ingest.file_source import FileSource
 from monitor.ingest.network_source import NetworkSource
 from monitor.ingest.packets import unix_time
+from monitor.ingest.privacy import ClipMasker
 from monitor.ingest.reconnect_loop import CameraWorker, QueuedSegment
 from monitor.ingest.rtsp_lockout import LockoutGuard
 from monitor.quarantine import THREAD_PREFIX
@@ -27,6 +29,8 @@ from prodisc.features import Floats
 from prodisc.settings import CameraSettings
 
 MAX_UNSCORABLE_IN_A_ROW = 20
+
+_framing = attrgetter("ignore", "privacy", "rotate")
 
 
 class CameraFaultError(Exception):
@@ -55,6 +59,7 @@ class WatchedCamera:
         loaded: LoadedModel,
         scheduler: Scheduler["WatchedCamera", QueuedSegment],
         logins: LockoutGuard,
+        masker: ClipMasker,
         send: messages.Send,
     ) -> None:
         self.name, self.settings = added.camera, added.settings
@@ -73,7 +78,8 @@ class WatchedCamera:
             else NetworkSource(source, added.tls, logins)
         )
         self._worker = CameraWorker(self._source, added.settings, self._submit)
-        self._clips = ClipWriter(self.name, self._source.packet_buffer, send)
+        self._clips = ClipWriter(self.name, self._source.packet_buffer, send, masker)
+        self.mask(added.settings)
         self.tracker = AlertTracker(added, scorer, loaded.model, self._clips, send)
         self._taught = TaughtAlerts(loaded.model, scorer, added.baseline)
 
@@ -93,6 +99,11 @@ class WatchedCamera:
         self.tracker.interrupt(reason)
         self._clips.send_due(math.inf)
         self.send_baseline()
+
+    def mask(self, settings: CameraSettings) -> None:
+        """Hide these settings' private areas from people at once, whatever becomes of the rest."""
+        if self._clips.masks.change(settings, time.monotonic()):
+            self._preview(messages.TakePreview.width)  # It replaces the one that the hub holds.
 
     def score(self, queued: QueuedSegment, vector: Floats) -> None:
         self._backlog.append((queued, vector.copy()))  # A view would keep its whole batch alive.
@@ -199,20 +210,22 @@ class WatchedCamera:
 
     def _change_settings(self, settings: CameraSettings) -> None:
         self.tracker.scorer.apply(settings)
-        if (settings.ignore, settings.rotate) != (self.settings.ignore, self.settings.rotate):
+        if _framing(settings) != _framing(self.settings):
             self._worker.reframe(settings)
         self.settings = settings
 
     def _preview(self, width: int) -> None:
         latest = self._worker.latest
         if latest and time.monotonic() - latest.received < STALL_SECONDS:
-            picture = jpeg(latest.frame, width)
+            picture = self._clips.snapshot(latest.frame, latest.received, width)
             self._send(messages.Preview(self.name, unix_time(latest.received), picture))
 
     def _capture_missed(self, event_id: str) -> None:
         latest, now = self._worker.latest, time.monotonic()
-        is_recent = latest is not None and now - latest.received <= MISSED_EVENT_SECONDS
-        self.tracker.capture_missed(event_id, jpeg(latest.frame) if latest and is_recent else None)
+        snapshot = None
+        if latest and now - latest.received <= MISSED_EVENT_SECONDS:
+            snapshot = self._clips.snapshot(latest.frame, latest.received)
+        self.tracker.capture_missed(event_id, snapshot)
         if latest:
             self._clips.cut_missed_event(event_id, now, latest.frame)
 

@@ -11,6 +11,7 @@ import torch
 
 from monitor import messages
 from monitor.health import Status
+from monitor.ingest.privacy import ClipMasker
 from monitor.ingest.reconnect_loop import QueuedSegment
 from monitor.ingest.rtsp_lockout import LockoutGuard
 from monitor.ingest.streams import configure_readers
@@ -53,7 +54,7 @@ class Watcher:
         # The cameras that await a second look, each with the commands that must wait with it.
         self._looking: dict[WatchedCamera, list[messages.Command]] = {}
         self._look_fault: str | None = None  # as last sent
-        self._logins = LockoutGuard()
+        self._logins, self._masker = LockoutGuard(), ClipMasker()
         self._reported_at = self._saved_at = self._catching_up_until = time.monotonic()
         self._load_sample = time.monotonic(), time.process_time()
 
@@ -61,6 +62,7 @@ class Watcher:
         """New cameras start after the last command, so that none queues up behind a slow one."""
         before, began = self._loaded, time.monotonic()
         for command in commands:
+            self._mask(command)
             try:
                 self._obey(command)
             except InputError as error:
@@ -100,6 +102,13 @@ class Watcher:
                 if camera.is_looking:
                     self._looking.setdefault(camera, [])
 
+    def _mask(self, command: messages.Command) -> None:
+        """Ahead of the command itself, which may wait for a second look or be refused."""
+        if isinstance(command, messages.AddCamera | messages.ChangeSettings) and (
+            camera := self._cameras.get(command.camera)
+        ):
+            camera.mask(command.settings)
+
     def _finish_looks(self) -> None:
         for camera in list(self._looking):
             if not camera.is_looking or camera.finish_look():
@@ -127,6 +136,7 @@ class Watcher:
             camera.check(elapsed)
             camera.report_losses(while_loading=now < self._catching_up_until)
             camera.report(now)
+        self._masker.deliver()
         self._send_logins()
         self._send_load(now)
         looks = self._loaded.looks if self._loaded else None
@@ -161,6 +171,7 @@ class Watcher:
                 self._send_logins()
                 for name in list(self._cameras):
                     self._cameras.pop(name).stop("monitor stopped")
+                self._masker.finish()
                 self.is_running = False
             case _ if command.camera not in self._cameras:
                 pass  # It was dropped on the way, or the command was meant for the last watcher.
@@ -201,7 +212,9 @@ class Watcher:
 
     def _add(self, command: messages.AddCamera, loaded: LoadedModel) -> None:
         self._send(messages.WatcherHeartbeat(COMMAND_PATIENCE))
-        camera = WatchedCamera(command, loaded, self._scheduler, self._logins, self._send)
+        camera = WatchedCamera(
+            command, loaded, self._scheduler, self._logins, self._masker, self._send
+        )
         if replaced := self._cameras.get(camera.name):
             replaced.stop("camera changed")
         self._cameras[camera.name] = camera

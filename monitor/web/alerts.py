@@ -17,7 +17,7 @@ from monitor.web.pages import Context, RequestContext, picture_response
 router = APIRouter()
 
 ALERTS_PER_PAGE = 50
-_CLIP_PATIENCE_SECONDS = 60
+_CLIP_PATIENCE_SECONDS = 120  # A shared clip is cut up to 50 s on, and may then need masking.
 _LocalTime = Annotated[NaiveDatetime, Field(ge=datetime(1971, 1, 1), lt=datetime(9999, 1, 1))]
 
 

@@ -84,6 +84,7 @@ def camera_page(
     return ctx.page(
         "camera.html",
         camera=camera,
+        zones=given.zones if (given := ctx.hub.config.cameras.get(camera.name)) else {},
         alerts=ctx.hub.alerts(camera=camera.name, limit=_RECENT_ALERTS),
         period=period,
         periods=PERIODS,

@@ -47,6 +47,14 @@ IgnoreOption = Annotated[
         "'[[0,0],[0.3,0],[0.3,0.1]]'. Repeatable.",
     ),
 ]
+PrivacyOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--privacy",
+        metavar="POLYGON",
+        help="An area to black out, for the detector and in pictures. Repeatable.",
+    ),
+]
 RotateOption = Annotated[
     int,
     typer.Option(
@@ -111,14 +119,15 @@ def camera_settings(
     normal: Sequence[str] | None = None,
     ignore: Sequence[str] | None = None,
     rotate: int = 0,
+    privacy: Sequence[str] | None = None,
 ) -> CameraSettings:
     """The settings that these flags give, checked as those of a camera file are."""
-    polygons = [polygon for text in ignore or () for polygon in _polygons(text)]
     flags = {
         "threshold": threshold,
         "watch": watch or (),
         "normal": normal or (),
-        "ignore": polygons,
+        "ignore": [each for text in ignore or () for each in _polygons("--ignore", text)],
+        "privacy": [each for text in privacy or () for each in _polygons("--privacy", text)],
         "rotate": rotate,
     }
     try:
@@ -126,6 +135,8 @@ def camera_settings(
     except ValidationError as error:
         fault = error.errors()[0]
         cause = fault["msg"].removeprefix("Value error, ")
+        if not fault["loc"]:
+            raise InputError(cause) from None
         raise InputError(f"--{fault['loc'][0]}: {cause} (given {fault['input']!r})") from None
     for advice in filter(None, map(phrase_advice, settings.phrases)):
         typer.echo(f"warning: {advice}", err=True)
@@ -138,12 +149,12 @@ def refuse_overwriting(out: Path, inputs: Iterable[Path | None]) -> None:
         raise InputError(f"{out}: is also an input; write to another file")
 
 
-def _polygons(text: str) -> list[Any]:
+def _polygons(flag: str, text: str) -> list[Any]:
     """One polygon, or a list of them as a camera file has it."""
     try:
         parsed = json.loads(text)
         return list(parsed) if isinstance(parsed[0][0], list) else [parsed]
     except (ValueError, LookupError, TypeError, RecursionError):
         raise InputError(
-            f"--ignore: {text!r} is not a polygon, such as '[[0,0],[0.3,0],[0.3,0.1]]'"
+            f"{flag}: {text!r} is not a polygon, such as '[[0,0],[0.3,0],[0.3,0.1]]'"
         ) from None

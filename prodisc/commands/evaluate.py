@@ -21,12 +21,13 @@ def evaluate(
     watch: common.WatchOption = None,
     normal: common.NormalOption = None,
     ignore: common.IgnoreOption = None,
+    privacy: common.PrivacyOption = None,
     rotate: common.RotateOption = 0,
     device: common.DeviceOption = "auto",
     clip_weights: common.WeightsOption = None,
 ) -> None:
     """Report a model's accuracy. Of data that has splits, the test split is used."""
-    settings = common.camera_settings(threshold, watch, normal, ignore, rotate)
+    settings = common.camera_settings(threshold, watch, normal, ignore, rotate, privacy)
 
     from prodisc.datasets.loading import read_data
     from prodisc.detector.model import Model
@@ -36,7 +37,7 @@ def evaluate(
 
     videos = read_data(data, "test")
     detector = Model.load(model)
-    page = Report(report, detector, len(videos), settings.rotate) if report else None
+    page = Report(report, detector, len(videos), settings) if report else None
     trained_on = set(detector.training.get("trained_on", ()))
     results, seen = [], 0
     for example, result in score_videos(detector, videos, settings, device, clip_weights):

@@ -16,12 +16,13 @@ def extract(
         Preset, typer.Option(help="The features that this preset of prodisc-train takes.")
     ] = Preset.DEFAULT,
     ignore: common.IgnoreOption = None,
+    privacy: common.PrivacyOption = None,
     rotate: common.RotateOption = 0,
     device: common.DeviceOption = "auto",
     clip_weights: common.WeightsOption = None,
 ) -> None:
     """Write each video's features and a labels file. Run it again to resume."""
-    camera = common.camera_settings(ignore=ignore, rotate=rotate)
+    camera = common.camera_settings(ignore=ignore, rotate=rotate, privacy=privacy)
 
     from prodisc.datasets import extraction
     from prodisc.datasets.loading import stream_examples
@@ -35,6 +36,7 @@ def extract(
         spec,
         crops,
         ignore=camera.ignore,
+        privacy=camera.privacy,
         rotate=camera.rotate,
         device=device,
         weights=clip_weights,

@@ -22,6 +22,7 @@ def choose_threshold(
     watch: common.WatchOption = None,
     normal: common.NormalOption = None,
     ignore: common.IgnoreOption = None,
+    privacy: common.PrivacyOption = None,
     rotate: common.RotateOption = 0,
     device: common.DeviceOption = "auto",
     clip_weights: common.WeightsOption = None,
@@ -29,7 +30,7 @@ def choose_threshold(
     """Find a camera's threshold from its normal footage, which should include its busy hours."""
     if not 0 < per_day < math.inf:
         raise InputError(f"--per-day: must be a number above 0, not {per_day:g}")
-    settings = common.camera_settings(None, watch, normal, ignore, rotate)
+    settings = common.camera_settings(None, watch, normal, ignore, rotate, privacy)
 
     from prodisc.datasets.labels import Video
     from prodisc.detector.model import Model

@@ -35,6 +35,7 @@ def score(
     watch: common.WatchOption = None,
     normal: common.NormalOption = None,
     ignore: common.IgnoreOption = None,
+    privacy: common.PrivacyOption = None,
     rotate: common.RotateOption = 0,
     device: common.DeviceOption = "auto",
     clip_weights: common.WeightsOption = None,
@@ -47,7 +48,7 @@ def score(
     ] = None,
 ) -> None:
     """Score every half second of each input, starting each afresh."""
-    setup = CameraSetup(common.camera_settings(threshold, watch, normal, ignore, rotate))
+    setup = CameraSetup(common.camera_settings(threshold, watch, normal, ignore, rotate, privacy))
     if cameras or camera:
         if not (cameras and camera):
             raise InputError("--cameras FILE and --camera NAME go together")

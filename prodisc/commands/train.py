@@ -28,6 +28,7 @@ def train(
         int, typer.Option(min=0, max=MAX_SEED, help="The same seed gives the same model.")
     ] = 0,
     ignore: common.IgnoreOption = None,
+    privacy: common.PrivacyOption = None,
     rotate: common.RotateOption = 0,
     device: common.DeviceOption = "auto",
     clip_weights: common.WeightsOption = None,
@@ -36,7 +37,7 @@ def train(
 
     DATA may also be a monitor's data_dir, to learn from the verdicts on its alerts.
     """
-    camera = common.camera_settings(ignore=ignore, rotate=rotate)
+    camera = common.camera_settings(ignore=ignore, rotate=rotate, privacy=privacy)
 
     from prodisc.datasets.loading import stream_examples
     from prodisc.detector.model import STARTER_PATH
@@ -49,9 +50,9 @@ def train(
     common.refuse_overwriting(out, [data, clip_weights, STARTER_PATH, archive.running_model])
     if out.is_file() and not _is_replaceable(out):
         raise InputError(f"{out}: exists and is not a model; write to another file")
-    if from_verdicts and (paper or camera.ignore or camera.rotate):
+    if from_verdicts and (paper or camera.ignore or camera.privacy or camera.rotate):
         raise InputError(
-            f"{data}: verdicts hold no video, for --preset paper, --ignore or --rotate"
+            f"{data}: verdicts hold no video, for --preset paper, --privacy, --ignore or --rotate"
         )
 
     with replacing(out) as draft:  # Opened first, so a path that cannot be written costs no work.
@@ -68,6 +69,7 @@ def train(
                 encode=partial(
                     stream_examples,
                     ignore=camera.ignore,
+                    privacy=camera.privacy,
                     rotate=camera.rotate,
                     device=device,
                     weights=clip_weights,

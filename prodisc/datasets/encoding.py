@@ -55,6 +55,7 @@ class FeatureCache:
         ignore: Sequence[Polygon],
         weights: Path | None,
         rotate: int = 0,
+        privacy: Sequence[Polygon] = (),
     ) -> None:
         root = Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("prodisc"))
         self._folder = root / f"prodisc-rows-{FORMAT_VERSION}"
@@ -67,6 +68,7 @@ class FeatureCache:
             crops,
             [*ignore],
             *turned,
+            *privacy,
         )
 
     def entry(self, video: Video) -> Path:
@@ -128,6 +130,7 @@ class _Recording:
 
     video: Video
     rotate: int
+    privacy: Sequence[Polygon]
     seconds: float = 0.0
     spans: list[Span] = field(default_factory=list)
     features: list[Floats] = field(default_factory=list)
@@ -144,10 +147,13 @@ def encode_videos(
     ignore: Sequence[Polygon],
     advance: Callable[[float], None],
     rotate: int = 0,
+    privacy: Sequence[Polygon] = (),
 ) -> Iterator[Example]:
     """Each video's example, in order. Short videos share a batch; `advance` is told seconds."""
     views, width = CROPS + 1 if crops else 1, extractor.spec.width
-    steps = (step for video in videos for step in _cut(_Recording(video, rotate), views, ignore))
+    steps = (
+        step for video in videos for step in _cut(_Recording(video, rotate, privacy), views, ignore)
+    )
     kv_caches: dict[_Recording, list[KVCache]] = defaultdict(
         lambda: [extractor.encoder.new_memory() for _ in range(views)]
     )
@@ -165,12 +171,14 @@ def encode_videos(
                 yield Example.of(recording.video, values, spans, recording.seconds or None)
 
 
-def read_segments(video: Video, ignore: Sequence[Polygon], rotate: int = 0) -> Iterator[Segment]:
-    return Segmenter(ignore).cut_all(read_frames(video.path, video.seconds, rotate))
+def read_segments(
+    video: Video, ignore: Sequence[Polygon], rotate: int = 0, privacy: Sequence[Polygon] = ()
+) -> Iterator[Segment]:
+    return Segmenter(ignore, privacy).cut_all(read_frames(video.path, video.seconds, rotate))
 
 
 def _cut(recording: _Recording, views: int, ignore: Sequence[Polygon]) -> Iterator[_Step]:
-    segmenters = [Segmenter(ignore) for _ in range(views)]
+    segmenters = [Segmenter(ignore, recording.privacy) for _ in range(views)]
     previous = 0.0
     for now, frame in read_frames(recording.video.path, recording.video.seconds, recording.rotate):
         frames = [frame, *_ten_crops(frame)] if views > 1 else [frame]

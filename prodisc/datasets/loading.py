@@ -66,17 +66,19 @@ def stream_examples(
     crops: bool = False,
     *,
     ignore: Sequence[Polygon] = (),
+    privacy: Sequence[Polygon] = (),
     rotate: int = 0,
     device: str = "auto",
     weights: Path | None = None,
     second_look_weights: Path | None = None,
 ) -> Iterator[Example]:
     """Each video's example, in order and one at a time. All the files are checked first."""
-    if ignore and (crops or any(video.is_features for video in videos)):
-        raise InputError("--ignore masks whole pictures, so it cannot apply to features or crops")
+    if (ignore or privacy) and (crops or any(video.is_features for video in videos)):
+        flag = "--ignore" if ignore else "--privacy"
+        raise InputError(f"{flag} masks whole pictures, so it cannot apply to features or crops")
     if rotate and any(video.is_features for video in videos):
         raise InputError("--rotate turns pictures, so it cannot apply to features")
-    cache = FeatureCache(spec, crops, ignore, weights, rotate)
+    cache = FeatureCache(spec, crops, ignore, weights, rotate, privacy)
     lengths: dict[Video, float] = {}  # of those that must be encoded
 
     def locate_features(video: Video) -> Path:
@@ -100,7 +102,7 @@ def stream_examples(
         encoded: Iterator[Example] = iter(())
         if fresh:
             extractor = FeatureExtractor(spec, device, weights)
-            encoded = encode_videos(fresh, extractor, crops, ignore, advance, rotate)
+            encoded = encode_videos(fresh, extractor, crops, ignore, advance, rotate, privacy)
         for video, entry in zip(videos, entries, strict=True):
             if video in lengths:
                 example = next(encoded)
@@ -109,7 +111,7 @@ def stream_examples(
                 example = read_example(video, entry, crops)
             _check_events(example)
             if spec.kind == "camera" and not video.is_features:
-                segments = partial(read_segments, video, ignore, rotate)
+                segments = partial(read_segments, video, ignore, rotate, privacy)
                 looks = VideoLooks(
                     entry, segments, partial(shared_encoder, device, second_look_weights)
                 )

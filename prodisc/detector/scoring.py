@@ -280,8 +280,9 @@ class Scorer:
 
 def _baseline_settings(settings: CameraSettings) -> str:
     """The settings that a camera's baseline depends on."""
-    turned = {"rotate"} if settings.rotate else set()  # Baselines from 0.1.0 do not name it.
-    return settings.model_dump_json(include={"normal", "ignore", *turned})
+    # Baselines from 0.1.0 do not name these.
+    newer = [key for key in ("rotate", "privacy") if getattr(settings, key)]
+    return settings.model_dump_json(include={"normal", "ignore", *newer})
 
 
 def new_calibration(

@@ -82,6 +82,7 @@ def score_videos(
         videos,
         model.spec,
         ignore=settings.ignore,
+        privacy=settings.privacy,
         rotate=settings.rotate,
         device=device,
         weights=weights,

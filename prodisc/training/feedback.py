@@ -103,7 +103,7 @@ class _CameraBaselines:
     def head_inputs(self, stretch: Stretch) -> Floats:
         note = stretch.note
         settings = CameraSettings(
-            **note.settings.model_dump(include={"normal", "ignore", "rotate"})
+            **note.settings.model_dump(include={"normal", "ignore", "privacy", "rotate"})
         )
         calibration = self._calibrations.get((note.camera, settings))
         if calibration is None:

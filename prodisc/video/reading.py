@@ -4,7 +4,7 @@ import logging
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
@@ -92,7 +92,13 @@ def probe(path: Path, seconds: float | None = None) -> float:
         return (container.duration or 0) / av.time_base
 
 
-def picture_at(path: Path, time: float, seconds: float | None = None, rotate: int = 0) -> Pixels:
+def picture_at(
+    path: Path,
+    time: float,
+    seconds: float | None = None,
+    rotate: int = 0,
+    mask: Callable[[av.VideoFrame], av.VideoFrame] = lambda frame: frame,
+) -> Pixels:
     """The first picture at or after this time, or else the last one."""
     if path.is_dir():
         files = frame_files(path)
@@ -106,7 +112,8 @@ def picture_at(path: Path, time: float, seconds: float | None = None, rotate: in
         for reached, frame in _timed(path, container, origin):  # noqa: B007 (it is the result)
             if reached >= time:
                 break
-        return upright(rotated(frame.reformat(*true_size(frame), "rgb24"), rotate))
+        frame = mask(rotated(frame, rotate))
+        return upright(frame.reformat(*true_size(frame), "rgb24"))
 
 
 def frame_rate(path: Path) -> float:
@@ -139,6 +146,12 @@ def stretched(frame: av.VideoFrame, pixel_aspect: av.AVRational | None) -> av.Vi
     if ratio != 1 and 1 / _MAX_PIXEL_ASPECT <= ratio <= _MAX_PIXEL_ASPECT:
         frame.opaque = replace(_display(frame), pixel_aspect=Fraction(ratio))
     return frame
+
+
+def shown_like(copy: av.VideoFrame, frame: av.VideoFrame) -> av.VideoFrame:
+    """Marks a new frame with the turn and the pixel shape of the one that it was made from."""
+    copy.opaque = _Display(-90 * quarter_turns(frame), pixel_aspect(frame))
+    return copy
 
 
 def quarter_turns(frame: av.VideoFrame) -> int:

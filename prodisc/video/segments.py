@@ -23,6 +23,7 @@ from prodisc.features import (
 from prodisc.settings import Polygon
 from prodisc.video.crops import second_look_pictures
 from prodisc.video.motion import Motion, MotionMeter
+from prodisc.video.privacy import blacked_out
 from prodisc.video.reading import quarter_turns
 
 # A model records these, and one that was trained with others is refused.
@@ -49,10 +50,10 @@ class Segment:
 class Segmenter:
     """One per camera or file. Push frames in time order; a gap in time is an outage."""
 
-    def __init__(self, ignore: Sequence[Polygon] = ()) -> None:
+    def __init__(self, ignore: Sequence[Polygon] = (), privacy: Sequence[Polygon] = ()) -> None:
         self._pictures = _Scaler(PICTURE_SIZE, "rgb24", "BICUBIC", ignore)
         self._greys = _Scaler(_PARAMS.grid, "gray", "AREA", ignore)
-        self._ignore = ignore
+        self._ignore, self._privacy = ignore, privacy
         self._meter = MotionMeter(_PARAMS)
         self._recent: deque[TimedFrame] = deque()
         self._index = 0
@@ -85,11 +86,12 @@ class Segmenter:
         last = self._recent[-1]
         middle = self._one_gap_before(last)
         three = (self._one_gap_before(middle), middle, last)
-        greys = [self._greys.scale(frame) for _, frame in three]
+        frames = [blacked_out(frame, self._privacy) for _, frame in three]
+        greys = [self._greys.scale(frame) for frame in frames]
         motion = self._meter.measure(greys, [time for time, _ in three])
-        picture = self._pictures.scale(last[1])
+        picture = self._pictures.scale(frames[-1])
         start = self._index * SEGMENT_SECONDS
-        full = partial(_full_picture, last[1], self._ignore)
+        full = partial(_full_picture, frames[-1], self._ignore)
         return Segment(start, start + SEGMENT_SECONDS, picture, motion, _look(picture), full)
 
     def _is_after_gap(self, time: float) -> bool:

@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 from base64 import b64encode
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -276,14 +276,20 @@ class Monitor(Process):
     def watcher(self):
         return wait_for(psutil.Process(self.process.pid).children, "a watcher")[0]
 
-    def shown(self):
-        """What others can see of it while it runs: metrics, argument lists and the console."""
-        processes = (psutil.Process(self.process.pid), self.watcher())
-        texts = [self.get("/metrics").text, *(" ".join(each.cmdline()) for each in processes)]
+    @contextmanager
+    def console(self):
+        """A client that has logged in."""
         [console] = self.wait_for_log(r"console at (\S+)")
         password = (self._log_path.parent / "prodisc-data/console-password").read_text()
         with httpx.Client(base_url=console, trust_env=False, timeout=PATIENCE) as browser:
             browser.post("/login", data={"password": password})
+            yield browser
+
+    def shown(self):
+        """What others can see of it while it runs: metrics, argument lists and the console."""
+        processes = (psutil.Process(self.process.pid), self.watcher())
+        texts = [self.get("/metrics").text, *(" ".join(each.cmdline()) for each in processes)]
+        with self.console() as browser:
             names = {key[1] for key in self.metrics() if key[0] == "prodisc_camera_up"}
             for page in ("/", "/alerts", *(f"/camera?name={name}" for name in names)):
                 texts.append(browser.get(page).raise_for_status().text)

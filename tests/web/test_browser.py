@@ -103,6 +103,22 @@ def test_a_mask_drawn_by_pointer_and_by_keyboard_is_valid_yaml(site, browser):
     assert sum(typed, ()) == pytest.approx((0.75, 0.75, 0.76, 0.75, 0.77, 0.74), abs=0.005)
 
 
+def test_the_editor_draws_privacy_masks_and_zones_and_says_that_ignore_hides_nothing(site, browser):
+    site.score("gate", 0.1)
+    browser.log_in(f"{site.url}/camera?name=gate")
+    assert browser.texts(".legend")[0].startswith("ignore hides nothing")
+    for kind in ("privacy", "zones"):
+        browser.one(f"#mask-kind [value={kind}]").click()
+        if kind == "zones":
+            browser.one("#mask-zone").send_keys("no")  # Unquoted, YAML would read it as false.
+        browser.one("#mask").send_keys(" ", Keys.RIGHT, " ", Keys.UP, " ", Keys.ENTER)
+    assert yaml.safe_load(browser.one("#mask-yaml").get_property("value")) == {
+        "ignore": CAMERAS["gate"]["ignore"],
+        "privacy": [[[0.5, 0.5], [0.51, 0.5], [0.51, 0.49]]],
+        "zones": {"no": [[0.51, 0.49], [0.52, 0.49], [0.52, 0.48]]},
+    }
+
+
 def test_every_page_fits_a_narrow_phone(site, browser):
     name = "W" * 100
     site.score(name, 0.5)

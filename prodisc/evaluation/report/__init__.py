@@ -14,6 +14,7 @@ from prodisc.errors import InputError
 from prodisc.evaluation.metrics import Line, seconds_inside
 from prodisc.evaluation.scored import ScoredVideo
 from prodisc.files import replacing
+from prodisc.settings import CameraSettings
 
 MAP_POINTS = 2000
 _EXTRA_MODULES = ("matplotlib", "umap")
@@ -22,12 +23,12 @@ _EXTRA_MODULES = ("matplotlib", "umap")
 class Report:
     """Made before the long work, so that a missing extra or a bad folder costs no time."""
 
-    def __init__(self, folder: Path, model: Model, videos: int, rotate: int = 0) -> None:
+    def __init__(self, folder: Path, model: Model, videos: int, settings: CameraSettings) -> None:
         if missing := [name for name in _EXTRA_MODULES if not find_spec(name)]:
             raise InputError(f"--report needs {missing[0]}: pip install '.[report]' in a checkout")
         folder.mkdir(parents=True, exist_ok=True)
         self._path = folder / "report.html"
-        self._model, self._rotate = model, rotate
+        self._model, self._settings = model, settings
         self._points_per_video = max(MAP_POINTS // videos, 1)
         self._points: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
@@ -50,7 +51,7 @@ class Report:
         from prodisc.evaluation.report import figures, page  # These need the extra.
 
         feature_map = figures.feature_map(*map(np.concatenate, zip(*self._points, strict=True)))
-        html = page.render(title, summary, results, threshold, feature_map, self._rotate)
+        html = page.render(title, summary, results, threshold, feature_map, self._settings)
         with replacing(self._path) as draft:
             draft.write_text(html, encoding="utf-8", errors="replace")
         return self._path

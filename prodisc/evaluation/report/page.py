@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -10,6 +11,8 @@ from prodisc.evaluation import metrics
 from prodisc.evaluation.metrics import Line
 from prodisc.evaluation.report import figures
 from prodisc.evaluation.scored import ScoredVideo
+from prodisc.settings import CameraSettings
+from prodisc.video.privacy import blacked_out
 from prodisc.video.reading import picture_at
 
 WORST_SHOWN = 6
@@ -46,7 +49,7 @@ def render(
     results: Sequence[ScoredVideo],
     threshold: float,
     feature_map: str | None,
-    rotate: int,
+    settings: CameraSettings,
 ) -> str:
     misses = sorted(
         (_best_chance(each) for each in results if _is_missed(each)), key=lambda at: at.score
@@ -64,8 +67,8 @@ def render(
         roc=figures.roc(results),
         trade_off=figures.trade_off(results, threshold),
         feature_map=feature_map,
-        misses=[_mistake(at, "highest score", threshold, rotate) for at in misses[:WORST_SHOWN]],
-        false_alerts=[_mistake(at, "score", threshold, rotate) for at in false[:WORST_SHOWN]],
+        misses=[_mistake(at, "highest score", threshold, settings) for at in misses[:WORST_SHOWN]],
+        false_alerts=[_mistake(at, "score", threshold, settings) for at in false[:WORST_SHOWN]],
         curves=[
             _Card(each, _outcome(each), figures.score_curve(each, threshold))
             for each in _spread(results)
@@ -92,10 +95,13 @@ def _worst_false_alert(result: ScoredVideo) -> _Moment:
     return _Moment(result, int(indices[result.scores[indices].argmax()]))
 
 
-def _mistake(moment: _Moment, name: str, threshold: float, rotate: int) -> _Card:
+def _mistake(moment: _Moment, name: str, threshold: float, settings: CameraSettings) -> _Card:
     result, video = moment.result, moment.result.video
+    mask = partial(blacked_out, privacy=settings.privacy)
     picture = (
-        None if video.is_features else picture_at(video.path, moment.time, video.seconds, rotate)
+        None
+        if video.is_features
+        else picture_at(video.path, moment.time, video.seconds, settings.rotate, mask)
     )
     return _Card(
         result,
