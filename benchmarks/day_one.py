@@ -142,7 +142,7 @@ def ablations(recordings: Sequence[Recording], start: Model) -> Iterator[str]:
     """Each row takes one part away, and fits all the rest anew."""
     for name, terms in (
         ("the head", ["head"]),
-        ("motion", ["drop", "scatter"]),
+        ("motion", ["drop", "scatter", "stillness"]),
         ("the second look", ["second look"]),
     ):
         yield table_row(f"without {name}", held_out_models(recordings, start, terms), recordings)
@@ -181,7 +181,7 @@ def main(
     part: Annotated[list[Part] | None, typer.Option(help="By default, all of them.")] = None,
     scratch: Annotated[Path | None, typer.Option(help="Keeps the re-encoded videos.")] = None,
 ) -> None:
-    """Print accuracy with no site training, each video scored by a model fitted without its group."""
+    """Print accuracy with no site training, by models fitted without each video's group."""
     print(f"| | {' | '.join(COLUMNS)} |\n|{' --- |' * (1 + len(COLUMNS))}")
     with one_thread():
         scratch = scratch or user_cache_path("prodisc-bench")

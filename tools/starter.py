@@ -1,4 +1,4 @@
-"""Fits the starter model: five weights, four numbers for each event, and the head.
+"""Fits the starter model: four weights, four numbers for each event, and the head.
 
 python -m tools.starter FOOTAGE
 """
@@ -27,30 +27,35 @@ from prodisc.detector.prompts import Descriptions, Event, Prompts, embed_phrases
 from prodisc.detector.scoring import head_inputs, new_calibration
 from prodisc.encoder.backbone import VIT_B16, VIT_L14
 from prodisc.features import CAMERA_FEATURES, CLIP_WIDTH
-from prodisc.settings import CameraSettings
+from prodisc.settings import BUILT_IN_EVENTS, CameraSettings
 from prodisc.threads import one_thread
 from prodisc.training.bags import Bag, segment_logits
 from prodisc.training.fit import fit
 from prodisc.training.recipe import Recipe
 from prodisc.training.synthetic import synthetic_bags
-from tools.footage import CLIP, DAILY_ACTIVITY, HEAD_FOLDERS, SCENE, Recording, read_footage
+from tools.footage import CLIP, CRIMES, DAILY_ACTIVITY, HEAD_FOLDERS, SCENE, Recording, read_footage
 
 Array = NDArray[np.float64]
 
 PHRASES_PATH = Path(__file__).with_name("starter_phrases.yaml")
 THRESHOLD = 0.75  # The biases are fitted to it, so that users' own thresholds keep their meaning.
 LASTING = ("fall", "fire")
+HEAD_EVENTS = (*CRIMES, "fall")  # those like its real training footage
 WINDOW, FADE = 4, 0.25  # An even mean over the window would be late for a fall.
 
 # An event's logit is a weighted sum of these, and a bias. Weights are shared by all events.
-TERMS = ("phrases", "drop", "scatter", "second look", "head")
-_PHRASES, _DROP, _SCATTER, _LOOK, _HEAD = range(len(TERMS))
-_SCALES = np.array([1, 1, 10, 1, 1.0])  # a weight of about this size is expected
-_START = np.array([1, 1, 5, 0, 0.0])  # only chooses the moments to look at
+TERMS = ("phrases", "drop", "scatter", "stillness", "second look", "head")
+_PHRASES, _DROP, _SCATTER, _STILLNESS, _LOOK, _HEAD = range(len(TERMS))
+# Both encoders' phrases share a weight: there is too little footage to fit them apart.
+_PARAMETER_OF = [_PHRASES, _DROP, _SCATTER, _STILLNESS, _PHRASES, _HEAD]
+_SCALES = np.array([1, 1, 10, 1, 1, 1.0])  # a weight of about this size is expected
+_START = np.array([1, 1, 5, 0, 0, 0.0])  # only chooses the moments to look at
+# A poster of a fight is no fight. The footage has too few still scenes to fit this.
+_STILLNESS_LOGITS = 3.5
 
 # The budgets: the shares of new scenes, and of staged daily activities, that may alert.
-FALSE_SCENES, FALSE_ACTIVITIES = 0.012, 0.06
-GATED_SCENES = 0.15  # the share of scenes in which each event may ask for a second look
+FALSE_SCENES, FALSE_ACTIVITIES = 0.012, 0.08
+GATED_SCENES = 0.08  # the share of scenes in which each event may ask for a second look
 _LEAST_GATE = 2.0
 _EVENT_TAIL, _POOLED_TAIL = 5, 10  # scenes
 # An hour of footage holds no sunset and no steam, so a quiet event is raised this far at most.
@@ -63,7 +68,8 @@ _SYNTHETIC_PER_CLASS = 208
 def unfitted_model() -> Model:
     phrases = yaml.safe_load(PHRASES_PATH.read_bytes())
     events = [
-        Event(name=name, phrases=texts, lasting=name in LASTING)
+        # A crop of someone resting looks like a fall, but the scene shows the bed.
+        Event(name=name, phrases=texts, lasting=name in LASTING, needs_both=name == "fall")
         for name, texts in phrases["events"].items()
     ]
     descriptions = Descriptions(
@@ -89,7 +95,8 @@ def _with_numbers(model: Model, weights: Array, **by_event: Array) -> Model:
     by_event |= {
         "drop": weights[_DROP] * (names == "fall"),
         "scatter": weights[_SCATTER] * (names == "panic"),
-        "head_share": np.full(len(names), weights[_HEAD]),
+        "head_share": weights[_HEAD] * np.isin(names, HEAD_EVENTS),
+        "extent": weights[_STILLNESS] * ~np.isin(names, LASTING),
     }
     events = tuple(
         event.model_copy(update={key: float(values[index]) for key, values in by_event.items()})
@@ -127,7 +134,9 @@ def find_moments(recording: Recording, model: Model) -> Moments:
     phrases, *cues = np.moveaxis(_over_window(steps), -1, 0)
     motion, nothing = MotionCues(*cues), np.zeros_like(phrases)
     columns = [phrases, motion.drop * (names == "fall"), motion.scatter * (names == "panic")]
-    terms = np.stack([*columns, nothing, nothing], axis=-1)
+    terms = np.stack(
+        [*columns, motion.extent * ~np.isin(names, LASTING), nothing, nothing], axis=-1
+    )
     first = terms @ _START
     indices = _peaks(first.max(axis=1), recording.calm)
     if recording.video.abnormal:
@@ -166,8 +175,9 @@ def fit_starter(
     """`without` names the terms that an ablation leaves out."""
     moments = [each for each in moments if not each.recording.is_ucf_test]
     used = ~np.isin(TERMS, list(without))
-    is_head = np.arange(len(TERMS)) == _HEAD
-    weights, biases = _fit_weights(model, moments, np.zeros(len(TERMS)), used & ~is_head)
+    is_head, is_given = np.eye(len(TERMS), dtype=bool)[[_HEAD, _STILLNESS]]
+    given = _STILLNESS_LOGITS * (is_given & used)
+    weights, biases = _fit_weights(model, moments, given, used & ~is_head & ~is_given)
     model = _with_numbers(model, weights, bias=biases)
     if used[_HEAD]:
         model = _with_trained_head(model, head_footage)
@@ -209,7 +219,9 @@ def _fit_weights(
 
     def weights() -> torch.Tensor:
         return torch.where(
-            torch.tensor(free), roots**2 * torch.tensor(_SCALES), torch.tensor(known)
+            torch.tensor(free),
+            roots[_PARAMETER_OF] ** 2 * torch.tensor(_SCALES),
+            torch.tensor(known),
         )
 
     def loss() -> torch.Tensor:
@@ -306,8 +318,8 @@ def _with_head_term(moments: Moments, model: Model) -> Moments:
     inputs = head_inputs(model, moments.recording.example.views[0])
     correction = segment_logits(model.head, inputs) - _over_window(inputs[:, CLIP_WIDTH])
     terms, every_segment = moments.terms.copy(), moments.every_segment.copy()
-    terms[..., _HEAD] = correction[moments.indices, None]
-    every_segment[..., _HEAD] = correction[:, None]
+    every_segment[..., _HEAD] = np.outer(correction, np.isin(BUILT_IN_EVENTS, HEAD_EVENTS))
+    terms[..., _HEAD] = every_segment[moments.indices, :, _HEAD]
     return replace(moments, terms=terms, every_segment=every_segment)
 
 

@@ -4,20 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from prodisc.detector.baseline import Baseline, BaselineParams, ViewBaseline
 from prodisc.detector.motion_cues import MotionCueParams, MotionCues, MotionCueTracker
 from prodisc.detector.prompts import Vocabulary
 from prodisc.features import LOOK, MOTION, ROI, Floats, MotionFigures
 from prodisc.params import Params
+from prodisc.settings import Fraction
 
 
 class CalibrationParams(Params):
     # A view that always looks alarming is pulled most of the way down to the typical logit. A bland
     # one is not pulled up, or anyone who walked into an empty room would stand out.
     typical_logit: float
-    pull: NonNegativeFloat  # over 1, it also offsets a second look, which has no baseline
+    pull: Fraction
     half_trust_segments: PositiveFloat  # for watch phrases
     event_half_trust_segments: PositiveFloat
     pulls_lasting: bool  # if not, a fall or a fire never counts for less because it has lasted

@@ -34,7 +34,13 @@ STARTER_PATH = Path(__file__).parents[1] / "starter.safetensors"
 # One key, because safetensors writes several in no fixed order and a seed must give one file.
 _METADATA_KEY = "prodisc"
 _PROMPTS_TENSOR, _SECOND_LOOK_TENSOR = "prompts", "second_look_prompts"
-_NEWER_EVENT_FIELDS = {"offset", "gate", "second_look_bias", "head_share"}  # than format 1
+_NEWER_EVENT_FIELDS = {
+    "needs_both",
+    "offset",
+    "gate",
+    "second_look_bias",
+    "head_share",
+}  # than format 1
 
 
 class ScoringParams(Params):
@@ -54,7 +60,14 @@ _FORMAT_1_PARAMS = ScoringParams(**FORMAT_1["scoring"])
 _NEW_VALUES: dict[str, dict[str, Any]] = {
     # Words such as "security camera footage" make ordinary scenes look like crime.
     "prompts": {"templates": ("a photo of {}",)},
-    "motion_cues": {"scatter_segments": 3},
+    "motion_cues": {
+        "scatter_segments": 3,
+        # The extent only says whether anything has lately moved, whatever its size.
+        "person_area": 0.005,
+        "still": (-1, -1, 0, 0, 0),
+        "kept": (0.6, 0.95, 0.5, 0.92, 0.85),
+        "highest": (1.5, 0, 1.5, 1.2, 2),
+    },
     "calibration": {
         "logits_kept": 0,
         "event_half_trust_segments": 240,
@@ -65,10 +78,10 @@ _NEW_VALUES: dict[str, dict[str, Any]] = {
         "crop_version": CROP_VERSION,
         "weight": 0,  # tools/starter.py fits it
         "rise_share": 0.4,
-        "rise_bounds": (0.15, 1),
-        "rise_fade": 0.04,
+        "rise_bounds": (0.1, 2),
+        "rise_fade": 0.025,
         "fresh_segments": 4,
-        "stale_segments": 40,
+        "stale_segments": 120,
     },
 }
 # A model trained from another takes that one's instead.

@@ -44,6 +44,7 @@ class Event(Params):
     drop: float = 0
     offset: float = 0  # added after the head, so that calibrating leaves its inputs alone
     gate: float = 0  # a first score this many logits under the threshold gets no second look
+    needs_both: bool = False  # of a second look's two pictures, the less alarming one counts
     second_look_bias: float = 0  # added whenever a second look counts
     head_share: float = 1  # of the head's correction; 0 leaves the event as it was before training
 
@@ -137,7 +138,7 @@ class Vocabulary:
         logits = (
             params.logit_scale * self._embeddings @ np.column_stack([vector[SCENE], vector[ROI]])
         )
-        by_event, likeness = _log_odds(logits, self._for, self._against), logits.mean(axis=1)
+        by_event, likeness = _log_odds(logits, self._for, self._against).mean(1), logits.mean(1)
         closest = np.where(self._described_by, likeness, -np.inf).argmax(axis=1)
         self._discounts = np.zeros(len(by_event))
         if (ordinary := likeness[self._own_normal]).size:
@@ -146,7 +147,7 @@ class Vocabulary:
             by_event = self._discounted(by_event)
         crowd = None
         if self._crowd.any():
-            crowd = float(np.exp(_log_odds(logits, self._crowd, self._crowd_or_normal)))
+            crowd = float(np.exp(_log_odds(logits, self._crowd, self._crowd_or_normal).mean()))
         return Match(by_event.astype(np.float32), [self._phrases[each] for each in closest], crowd)
 
     def match_second_look(self, embeddings: Floats) -> Match:
@@ -154,7 +155,9 @@ class Vocabulary:
         assert self._second_look is not None
         logits = self._params.logit_scale * self._second_look @ embeddings.T
         known = np.s_[: self.built_in, : len(logits)]
-        by_event = self._discounted(_log_odds(logits, self._for[known], self._against[known]))
+        by_picture = _log_odds(logits, self._for[known], self._against[known])
+        needs_both = [event.needs_both for event in self.events[: self.built_in]]
+        by_event = self._discounted(np.where(needs_both, by_picture.min(1), by_picture.mean(1)))
         closest = np.where(self._described_by[known], logits.mean(axis=1), -np.inf).argmax(axis=1)
         return Match(by_event, [self._phrases[each] for each in closest], None)
 
@@ -175,7 +178,7 @@ class Vocabulary:
 
 
 def _log_odds(logits: Floats, among: NDArray[Any], against: NDArray[Any]) -> Floats:
-    """From (phrases, pictures), and weights over the phrases. It is the pictures' mean."""
+    """From (phrases, pictures), and weights over the phrases. One for each picture."""
     odds = np.exp(logits - logits.max(), dtype=float)
-    log_odds: Floats = np.log((among @ odds) / (against @ odds)).mean(axis=-1)
+    log_odds: Floats = np.log((among @ odds) / (against @ odds))
     return log_odds

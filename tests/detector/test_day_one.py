@@ -151,11 +151,12 @@ def test_a_fight_notifies_over_an_alert_that_is_still_open(starter, fall, fight)
 def test_a_lasting_harmless_change_becomes_normal_and_hides_nothing(starter, room, road, fight):
     """The threshold is so low that a parked view of a road holds the score over it."""
     parked = held(road, 60 * MINUTE)
-    always_looking = ClockedScorer(starter, threshold=1e-6)
+    events = {"events": ("fight", "crash")}  # A fall or a fire never becomes normal.
+    always_looking = ClockedScorer(starter, threshold=1e-6, **events)
     threshold = always_looking.sees(room, parked[:MINUTE])[-1].score / 2
-    camera = ClockedScorer(starter)
+    camera = ClockedScorer(starter, **events)
     camera.sees(room, parked[:4])
-    camera.scorer.apply(CameraSettings(threshold=threshold))
+    camera.scorer.apply(CameraSettings(threshold=threshold, **events))
     scores = camera.sees(parked)
     assert sum(len(each.opened) for each in scores) == 1
     assert [reason for each in scores for reason in each.ended.values()] == [BECAME_NORMAL]
