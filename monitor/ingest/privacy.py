@@ -20,6 +20,7 @@ from prodisc.video.privacy import unturned
 MAX_WAITING_CLIPS = 32
 MAX_WAITING_BYTES = 128 * 2**20
 STOP_SECONDS = 2.0  # A watcher is given little more to stop in.
+_LINGER_SECONDS = 5.0  # A segment is dated by the frame after its last, which may come late.
 _FORMER_MASK_SECONDS = 3600.0  # far longer than any packet is buffered or queued
 _COMMAND = (sys.executable, "-P", "-m", "monitor.ingest.transcode")
 
@@ -42,7 +43,7 @@ class PrivacyMasks:
         new = _Mask(settings.privacy, settings.rotate if settings.privacy else 0)
         if new != current:
             recent = [each for each in former if now - each.until < _FORMER_MASK_SECONDS]
-            self._masks = [*recent, current._replace(until=now), new]
+            self._masks = [*recent, current._replace(until=now + _LINGER_SECONDS), new]
         return new != current
 
     def since(self, moment: float, like: av.VideoFrame) -> frozenset[Polygon]:

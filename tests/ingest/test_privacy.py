@@ -20,6 +20,7 @@ from monitor.ingest.clip_writer import ClipWriter
 from monitor.ingest.packet_buffer import PacketBuffer
 from monitor.ingest.packets import Packet, Unboxer
 from monitor.ingest.privacy import ClipMasker
+from monitor.watcher.alert_tracker import AlertTracker
 from prodisc.commands.common import camera_settings
 from prodisc.datasets.encoding import FeatureCache, read_segments
 from prodisc.datasets.labels import Video
@@ -33,6 +34,7 @@ from prodisc.video.segments import Segmenter
 from tests.notify.test_receivers import Mosquitto
 from tests.service import rig
 from tests.service.rig import PATIENCE, Monitor, make_video, wait_for, write_config
+from tests.service.test_watcher import NEVER, Driven
 
 # In a 320 x 240 picture, and in the same picture turned clockwise.
 WINDOW = ((0.625, 0.125), (0.875, 0.125), (0.875, 0.5), (0.625, 0.5))
@@ -265,6 +267,30 @@ def test_alerts_on_two_connections_share_no_clip(marked):
     camera.open(10, "b")
     camera.run_to(30)
     assert [each.id for each in camera.of(messages.Clip)] == ["a", "b"]
+
+
+def test_a_watcher_masks_previews_missed_events_and_segments_after_a_reload(marked, monkeypatch):
+    driven, seen = Driven(), []
+    begin = AlertTracker.begin
+    monkeypatch.setattr(
+        AlertTracker, "begin", lambda *given: seen.append(given[1].segment) or begin(*given)
+    )
+    try:
+        driven.obey(messages.AddCamera("gate", marked, NEVER))
+        driven.run_until(messages.Scored, "gate", 2)
+        assert magenta(seen[-1].picture)
+        driven.obey(
+            messages.ChangeSettings("gate", NEVER.model_copy(update={"privacy": (WINDOW,)}))
+        )
+        [preview] = driven.run_until(messages.Preview, "gate")  # unasked, to replace the hub's
+        driven.obey(messages.CaptureMissed("gate", "id"))
+        [clip] = driven.run_until(messages.Clip, "gate")
+        [missed] = driven.of(messages.MissedEvent, "gate")
+        assert all(map(is_hidden, (preview.jpeg, missed.snapshot, clip.mp4)))
+        wait_for(lambda: driven.watcher.step() or not magenta(seen[-1].picture))
+        assert not magenta(seen[-1].full_picture())
+    finally:
+        driven.obey(messages.Stop())
 
 
 def test_a_private_area_is_in_no_stored_file_and_no_message(tmp_path, server, receiver, marked):
