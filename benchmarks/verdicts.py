@@ -7,16 +7,16 @@ labels. The other half then pass, and are counted. By default FOOTAGE is $PRODIS
 """
 
 import tempfile
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
 
+from benchmarks.site_training import read_examples
 from prodisc.commands import common
 from prodisc.datasets.examples import Example
 from prodisc.detector.hysteresis import logit, sigmoid
@@ -24,48 +24,42 @@ from prodisc.detector.model import Model
 from prodisc.detector.scoring import Scorer
 from prodisc.evaluation import metrics
 from prodisc.evaluation.scored import ScoredVideo
+from prodisc.features import Floats, stored_looks
+from prodisc.settings import CameraSettings
+from prodisc.threads import one_thread
 from prodisc.training.crossval import assign_folds
-from prodisc.training.retrain import MAX_EASING, retrain
-from prodisc.verdicts import Archive, Note, Stretch
-from tools.starter import TRAINING_FOLDERS, Footage, build_starter, read_footage
+from prodisc.training.retrain import retrain
+from prodisc.verdicts import Archive, FeedbackLabel, Note, Stretch
 
 CAMERAS = ("falls_lab", "falls_home")
-FALSE_ALERTS = 10
 SECONDS_APART = 600
-THRESHOLDS = [sigmoid(logit) for logit in np.arange(5, -8, -0.1)]
+STEPS = np.arange(-2, 4, 0.05)  # logits by which the threshold is moved, for comparison
+UNTAUGHT = "No verdicts"
+
+Footage = Mapping[str, Sequence[Example]]
 
 
 @dataclass(frozen=True)
 class ReplayedCamera:
-    """Shows one video after another, and keeps its normal from each to the next."""
+    """Shows one video after another, and keeps its baseline from each to the next."""
 
     name: str
     scorer: Scorer
 
-    def show(self, example: Example) -> ScoredVideo:
+    def show(self, example: Example) -> tuple[ScoredVideo, dict[int, Floats]]:
+        """Also gives the second looks that it took."""
         self.scorer.interrupt()
-        rows = example.views[0]
-        return ScoredVideo.of(example, list(map(self.scorer.step, rows.spans[:, 1], rows.values)))
+        features, scores, looks = example.views[0], [], {}
+        for index, vector in enumerate(features.values):
+            if self.scorer.begin(features.spans[index, 1], vector):
+                look = features.second_looks and features.second_looks(index)
+                assert look is not None, "this benchmark needs the second look's weights"
+                looks[index] = look
+            scores.append(self.scorer.finish(looks.get(index)))
+        return ScoredVideo.of(example, scores), looks
 
 
-def shown(model: Model, footage: Footage) -> tuple[list[ReplayedCamera], list[ScoredVideo]]:
-    cameras = [ReplayedCamera(name, Scorer(model)) for name in CAMERAS]
-    return cameras, [camera.show(each) for camera in cameras for each in footage[camera.name]]
-
-
-def low_threshold(model: Model, reviewed: Footage) -> float:
-    """The highest that gives ten false alerts in the groups that are reviewed."""
-    results = shown(model, reviewed)[1]
-    counts = (
-        metrics.count_alerts([each.at_threshold(threshold) for each in results])
-        for threshold in THRESHOLDS
-    )
-    return next(
-        at for at, c in zip(THRESHOLDS, counts, strict=True) if c.false_alerts >= FALSE_ALERTS
-    )
-
-
-def verdicts_on(result: ScoredVideo) -> Iterator[tuple[str, int, int]]:
+def verdicts_on(result: ScoredVideo) -> Iterator[tuple[FeedbackLabel, int, int]]:
     """A verdict, and its first segment and end. An alert whose clip shows a fall is real."""
     falling = metrics.seconds_inside(result.spans, metrics.abnormal_stretches(result)) > 0
     edges = np.flatnonzero(np.diff(result.alerts, prepend=False, append=False))
@@ -77,18 +71,26 @@ def verdicts_on(result: ScoredVideo) -> Iterator[tuple[str, int, int]]:
         yield "calm", 0, len(falling)
 
 
-def review(model: Model, reviewed: Footage) -> tuple[list[ReplayedCamera], list[Stretch]]:
-    """Cameras that were told of each false alarm, and what the monitor would have stored."""
-    cameras, stretches = [ReplayedCamera(name, Scorer(model)) for name in CAMERAS], []
+def review(
+    model: Model, settings: CameraSettings, reviewed: Footage
+) -> tuple[list[ReplayedCamera], list[Stretch]]:
+    """Cameras that have seen this footage, and what the monitor would have stored of it."""
+    cameras, stretches = [ReplayedCamera(name, Scorer(model, settings)) for name in CAMERAS], []
     for camera in cameras:
         for turn, example in enumerate(reviewed[camera.name]):
-            times, rows = example.spans[:, 1] + turn * SECONDS_APART, example.views[0].values
-            for verdict, first, end in verdicts_on(camera.show(example)):
-                spec = model.spec.fingerprint
-                note = Note(camera=camera.name, verdict=verdict, start=times[first], rows=spec)
-                stretches.append(Stretch(note, times[:end], rows[:end]))
-                if verdict == "false":
-                    camera.scorer.dismiss(rows[:end])
+            times, features = example.spans[:, 1] + turn * SECONDS_APART, example.views[0].values
+            result, looks = camera.show(example)
+            for verdict, first, end in verdicts_on(result):
+                note = Note(
+                    camera=camera.name,
+                    verdict=verdict,
+                    start=times[first],
+                    rows=model.spec.fingerprint,
+                    settings=settings,
+                    description=next(iter(result.segments[first].opened.values()), ""),
+                )
+                taken = {index: look for index, look in looks.items() if index < end}
+                stretches.append(Stretch(note, times[:end], features[:end], taken))
     return cameras, stretches
 
 
@@ -105,9 +107,9 @@ def retrained(model: Model, stretches: Sequence[Stretch], seed: int) -> Model:
 
 
 def halves(footage: Footage, seed: int) -> tuple[Footage, Footage]:
-    reviewed, counted = defaultdict(list), defaultdict(list)
-    for name in CAMERAS:
-        examples = footage[name]
+    reviewed: dict[str, list[Example]] = defaultdict(list)
+    counted: dict[str, list[Example]] = defaultdict(list)
+    for name, examples in footage.items():
         half_of = assign_folds([example.video for example in examples], 2, seed)
         for index in np.random.default_rng(seed).permutation(len(examples)):
             (reviewed, counted)[(half_of[index] + seed) % 2][name].append(examples[index])
@@ -115,52 +117,54 @@ def halves(footage: Footage, seed: int) -> tuple[Footage, Footage]:
 
 
 def trials(
-    model: Model, reviewed: Footage, seed: int
+    model: Model, settings: CameraSettings, reviewed: Footage, seed: int
 ) -> Iterator[tuple[str, list[ReplayedCamera]]]:
     """Cameras that have all seen the reviewed half, and were taught in different ways."""
-    yield "no verdicts", shown(model, reviewed)[0]
-    raised = replace(model, threshold=sigmoid(logit(model.threshold) + MAX_EASING))
-    yield f"no verdicts, threshold raised by {MAX_EASING:g} logit", shown(raised, reviewed)[0]
-    cameras, stretches = review(model, reviewed)
-    yield '"false alarm", at once', cameras
-    yield "retrained on all verdicts", shown(retrained(model, stretches, seed), reviewed)[0]
-    normal = [each for each in stretches if each.note.verdict in ("false", "calm")]
-    yield "retrained on false alarms alone", shown(retrained(model, normal, seed), reviewed)[0]
+    cameras, stretches = review(model, settings, reviewed)
+    yield UNTAUGHT, cameras
+    false = [each for each in stretches if each.note.verdict == "false"]
+
+    def dismissed(model: Model) -> list[ReplayedCamera]:
+        cameras = review(model, settings, reviewed)[0]
+        for camera in cameras:
+            for each in (each for each in false if each.note.camera == camera.name):
+                camera.scorer.dismiss(each.features, "", stored_looks(each.looks))
+        return cameras
+
+    same_pictures = replace(model, params=model.params.model_copy(update={"carry_over": None}))
+    yield "Suppressions without carry-over", dismissed(same_pictures)
+    yield "Suppressions", dismissed(model)
+    site = retrained(model, stretches, seed)
+    yield "Retrained", review(site, settings, reviewed)[0]
+    yield "Retrained, with suppressions", dismissed(site)
 
 
 def main(
     root: Annotated[Path, typer.Argument(metavar="FOOTAGE", envvar="PRODISC_DATA")],
+    threshold: Annotated[float, typer.Option(help="The cameras' own.")] = 0.3,
     splits: Annotated[int, typer.Option(min=1)] = 10,
+    first_seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
     """Print false alerts and falls caught in the groups without verdicts, over all splits."""
-    footage = read_footage(root, (*CAMERAS, *TRAINING_FOLDERS))
-
-    @cache
-    def starter_without(groups: frozenset[str]) -> Model:
-        examples = (example for name in TRAINING_FOLDERS for example in footage[name])
-        return build_starter([each for each in examples if each.video.group not in groups])
-
-    totals: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
-    for seed in range(splits):
-        reviewed, counted = halves(footage, seed)
-        model = starter_without(frozenset(each.video.group for each in counted["falls_home"]))
-        model = replace(model, threshold=low_threshold(model, reviewed))
-        for trial, cameras in trials(model, reviewed, seed):
-            for camera in cameras:
-                alerts = metrics.count_alerts(list(map(camera.show, counted[camera.name])))
-                totals[trial][camera.name, "false"] += alerts.false_alerts
-                totals[trial][camera.name, "caught"] += alerts.caught
-                totals[trial][camera.name, "falls"] += alerts.videos_with_events
-    print("| | false alerts (lab + home) | falls caught (lab + home) |\n| --- | --- | --- |")
-    for trial, counts in totals.items():
-        false, caught, falls = (
-            [counts[c, n] for c in CAMERAS] for n in ("false", "caught", "falls")
-        )
-        print(f"| {trial} | {_total(false)} | {_total(caught)} of {sum(falls)} |")
-
-
-def _total(parts: Sequence[int]) -> str:
-    return f"{sum(parts)} ({' + '.join(map(str, parts))})"
+    footage = {name: read_examples(root / name) for name in CAMERAS}
+    model, settings = Model.load(), CameraSettings(threshold=threshold)
+    results: dict[str, list[ScoredVideo]] = defaultdict(list)
+    with one_thread():
+        for seed in range(first_seed, first_seed + splits):
+            reviewed, counted = halves(footage, seed)
+            for trial, cameras in trials(model, settings, reviewed, seed):
+                results[trial] += (by.show(each)[0] for by in cameras for each in counted[by.name])
+    moved = [
+        metrics.count_alerts([each.at_threshold(at) for each in results[UNTAUGHT]])
+        for at in map(sigmoid, logit(threshold) + STEPS)
+    ]
+    print("| | Falls caught | False alerts | False alerts at the best threshold for that catch |")
+    print("| --- | --- | --- | --- |")
+    for trial, scored in results.items():
+        counts = metrics.count_alerts(scored)
+        best = min((x.false_alerts for x in moved if x.caught >= counts.caught), default="none")
+        caught = f"{counts.caught} of {counts.videos_with_events}"
+        print(f"| {trial} | {caught} | {counts.false_alerts} | {best} |")
 
 
 if __name__ == "__main__":

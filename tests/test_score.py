@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from prodisc.commands import score
+from prodisc.commands import extract, score
 from tests.service import rig
 from tests.training.making import WIDTH, call, features, make_model, make_video, save
 
@@ -30,7 +30,7 @@ def written(column):
 def test_the_starter_model_scores_every_half_second_of_a_video():
     make_video(Path("my clips/é.mp4"), seconds=2)
     assert call(score, "./my clips//é.mp4", "--out", "scores.csv") == 0
-    assert Path("scores.csv").read_text().startswith("video,start,end,score,alert\n")
+    assert Path("scores.csv").read_text().startswith("video,start,end,score,alert,events\n")
     assert written("video") == ["./my clips//é.mp4"] * 4
     assert list(map(float, written("start"))) == [0, 0.5, 1, 1.5]
     assert list(map(float, written("end"))) == [0.5, 1, 1.5, 2]
@@ -52,9 +52,32 @@ def test_a_recording_on_its_side_scores_as_an_upright_one_once_it_is_turned(data
     assert scores(sideways, "--rotate", "90") == expected
 
 
+def test_an_extracted_fall_scores_as_its_video_does_and_a_missing_look_is_named(data, capsys):
+    fall = data / "falls_lab/fall-07.mp4"
+    Path("labels.csv").write_text(f"path,label\n{fall},abnormal")
+    assert call(extract, "labels.csv", "--out", "features") == 0
+
+    def scored(path):
+        assert call(score, path, "--out", "scores.csv") == 0
+        return list(map(float, written("score"))), written("events"), capsys.readouterr().out
+
+    scores, events, said = scored(fall)
+    assert events[-1] == "fall"
+    assert " s (fall)" in said
+    assert "missing" not in said
+    assert scored("features/fall-07.mp4.npy")[:2] == (pytest.approx(scores, abs=0.01), events)
+
+    looks = Path("features/fall-07.mp4.looks.safetensors")
+    looks.write_bytes(looks.read_bytes()[:-1])
+    assert f"{looks}: damaged" in call(score, "features/fall-07.mp4.npy", "--out", "scores.csv")
+    looks.unlink()
+    assert "A second look was missing" in scored("features/fall-07.mp4.npy")[2]
+
+
 def test_each_input_starts_afresh():
     assert attempt("a.npy", "a.npy") == 0
     assert written("alert") == list("011011")
+    assert written("events") == ["", "anomaly", "anomaly"] * 2
 
 
 def test_the_threshold_flag_replaces_the_models_threshold():
@@ -151,3 +174,4 @@ def test_help_needs_no_torch(command):
         [sys.executable, "-c", f"{program}; c.main()", "--help"], capture_output=True, check=True
     )
     assert b"--clip-weights" in ran.stdout
+    assert b"--second-look-weights" in ran.stdout

@@ -66,6 +66,10 @@ WeightsOption = Annotated[
     Path | None,
     typer.Option("--clip-weights", help="CLIP's weights file, for a machine without internet."),
 ]
+SecondLookWeightsOption = Annotated[
+    Path | None,
+    typer.Option("--second-look-weights", help="The same, for the second look's CLIP ViT-L/14."),
+]
 
 
 class Preset(StrEnum):

@@ -25,6 +25,7 @@ def evaluate(
     rotate: common.RotateOption = 0,
     device: common.DeviceOption = "auto",
     clip_weights: common.WeightsOption = None,
+    second_look_weights: common.SecondLookWeightsOption = None,
 ) -> None:
     """Report a model's accuracy. Of data that has splits, the test split is used."""
     settings = common.camera_settings(threshold, watch, normal, ignore, rotate, privacy)
@@ -40,7 +41,8 @@ def evaluate(
     page = Report(report, detector, len(videos), settings) if report else None
     trained_on = set(detector.training.get("trained_on", ()))
     results, seen = [], 0
-    for example, result in score_videos(detector, videos, settings, device, clip_weights):
+    scored = score_videos(detector, videos, settings, device, clip_weights, second_look_weights)
+    for example, result in scored:
         results.append(result)
         seen += example.digest in trained_on
         if page:

@@ -20,6 +20,7 @@ def extract(
     rotate: common.RotateOption = 0,
     device: common.DeviceOption = "auto",
     clip_weights: common.WeightsOption = None,
+    second_look_weights: common.SecondLookWeightsOption = None,
 ) -> None:
     """Write each video's features and a labels file. Run it again to resume."""
     camera = common.camera_settings(ignore=ignore, rotate=rotate, privacy=privacy)
@@ -40,6 +41,7 @@ def extract(
         rotate=camera.rotate,
         device=device,
         weights=clip_weights,
+        second_look_weights=second_look_weights,
     )
     extraction.write_all(examples, spec, tables, targets, out)
     typer.echo(f"Wrote the features of {len(targets)} videos and {' and '.join(tables)} to {out}")

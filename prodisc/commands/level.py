@@ -26,6 +26,7 @@ def choose_threshold(
     rotate: common.RotateOption = 0,
     device: common.DeviceOption = "auto",
     clip_weights: common.WeightsOption = None,
+    second_look_weights: common.SecondLookWeightsOption = None,
 ) -> None:
     """Find a camera's threshold from its normal footage, which should include its busy hours."""
     if not 0 < per_day < math.inf:
@@ -44,7 +45,7 @@ def choose_threshold(
     lengths = [0 if video.is_features else probe(video.path) for video in videos]
     if all(lengths):  # Refuse before hours of encoding, where the files state their length.
         check_enough(sum(lengths), per_day)
-    scored = score_videos(detector, videos, settings, device, clip_weights)
+    scored = score_videos(detector, videos, settings, device, clip_weights, second_look_weights)
     # A second copy of a recording is no more footage.
     results = {example.digest: result for example, result in scored}
     choice = choose_for_rate(list(results.values()), per_day)

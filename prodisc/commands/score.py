@@ -1,9 +1,9 @@
 """prodisc-score: scores recordings as a camera would."""
 
 import csv
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
@@ -12,7 +12,10 @@ from prodisc.errors import InputError
 from prodisc.files import replacing
 from prodisc.settings import CameraSettings
 
-COLUMNS = ("video", "start", "end", "score", "alert")
+if TYPE_CHECKING:
+    from prodisc.evaluation.scored import ScoredVideo
+
+COLUMNS = ("video", "start", "end", "score", "alert", "events")
 
 
 class CameraSetup(NamedTuple):
@@ -39,6 +42,7 @@ def score(
     rotate: common.RotateOption = 0,
     device: common.DeviceOption = "auto",
     clip_weights: common.WeightsOption = None,
+    second_look_weights: common.SecondLookWeightsOption = None,
     cameras: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A camera file, to take the settings from.")
     ] = None,
@@ -58,8 +62,9 @@ def score(
             raise InputError("--cameras needs the command installed again: pip install .")
         setup = context.obj(cameras, camera)
     model, clip_weights = model or setup.model, clip_weights or setup.clip_weights
+    second_look_weights = second_look_weights or setup.second_look_weights
     paths = [Path(name) for name in inputs]
-    common.refuse_overwriting(out, [*paths, model, clip_weights, cameras])
+    common.refuse_overwriting(out, [*paths, model, clip_weights, second_look_weights, cameras])
     if out.is_file() and not _is_replaceable(out):
         raise InputError(f"{out}: exists and does not hold scores; write to another file")
 
@@ -69,9 +74,9 @@ def score(
 
     videos = [Video(path, abnormal=False) for path in paths]
     scored = score_videos(
-        Model.load(model), videos, setup.settings, device, clip_weights, setup.second_look_weights
+        Model.load(model), videos, setup.settings, device, clip_weights, second_look_weights
     )
-    summary = []
+    summary: list[str] = []
     with (
         replacing(out) as draft,
         draft.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
@@ -79,23 +84,30 @@ def score(
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(COLUMNS)
         for name, (example, result) in zip(inputs, scored, strict=True):
-            segments = zip(example.views[0].spans, result.scores, result.alerts, strict=True)
-            writer.writerows(
-                (inert(name), f"{start:.3f}", f"{end:.3f}", f"{value:.6f}", int(alert))
-                for (start, end), value, alert in segments
-            )
-            starts = ", ".join(f"{time:.1f} s" for time in result.alert_starts)
-            alerts = f"alert at {starts}" if starts else "no alert"
-            summary.append(f"{name}: highest score {result.scores.max():.2f}, {alerts}")
-            for (_, end), segment in zip(
-                result.spans, result.segments if camera else (), strict=False
-            ):
-                summary += (
-                    f"  {end:.1f} s: {event}" + (f", by the rule {rule}" if rule else "")
-                    for (rule, event), each in segment.by_rule.items()
-                    if each.opened
-                )
+            segments = zip(example.views[0].spans, result.scores, result.open_events, strict=True)
+            for (start, end), value, events in segments:
+                figures = f"{start:.3f}", f"{end:.3f}", f"{value:.6f}", int(bool(events))
+                writer.writerow((inert(name), *figures, _as_text(";".join(events))))
+            summary += _summarise(name, result, by_rule=bool(camera))
     typer.echo(typer.format_filename("\n".join(summary)))
+
+
+def _summarise(name: str, result: "ScoredVideo", by_rule: bool) -> Iterator[str]:
+    pairs = zip(result.alert_starts, result.alert_events, strict=True)
+    starts = ", ".join(f"{time:.1f} s ({event})" for time, event in pairs)
+    alerts = f"alert at {starts}" if starts else "no alert"
+    yield f"{name}: highest score {result.scores.max():.2f}, {alerts}"
+    if result.lacks_looks:
+        yield "  A second look was missing, so alerts needed a stricter first score."
+    for (_, end), segment in zip(result.spans, result.segments if by_rule else (), strict=False):
+        for (rule, event), each in segment.by_rule.items():
+            if each.opened:
+                yield f"  {end:.1f} s: {event}" + (f", by the rule {rule}" if rule else "")
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a phrase that begins like a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
 
 
 def _is_replaceable(out: Path) -> bool:

@@ -32,6 +32,7 @@ def train(
     rotate: common.RotateOption = 0,
     device: common.DeviceOption = "auto",
     clip_weights: common.WeightsOption = None,
+    second_look_weights: common.SecondLookWeightsOption = None,
 ) -> None:
     """Train a model on videos labelled normal or abnormal, and say what to expect of it.
 
@@ -47,7 +48,8 @@ def train(
 
     archive, paper = Archive(data), preset is Preset.PAPER
     from_verdicts = archive.running_model.is_file()
-    common.refuse_overwriting(out, [data, clip_weights, STARTER_PATH, archive.running_model])
+    weights = clip_weights, second_look_weights
+    common.refuse_overwriting(out, [data, *weights, STARTER_PATH, archive.running_model])
     if out.is_file() and not _is_replaceable(out):
         raise InputError(f"{out}: exists and is not a model; write to another file")
     if from_verdicts and (paper or camera.ignore or camera.privacy or camera.rotate):
@@ -55,17 +57,17 @@ def train(
             f"{data}: verdicts hold no video, for --preset paper, --privacy, --ignore or --rotate"
         )
 
+    scratch = out.parent  # The system's temporary folder is often held in memory.
     with replacing(out) as draft:  # Opened first, so a path that cannot be written costs no work.
         model, estimate = (
-            retrain(archive, folds, seed, clip_weights)
+            retrain(archive, folds, seed, clip_weights, scratch)
             if from_verdicts
             else train_on(
                 data,
                 paper,
                 folds,
                 seed,
-                # Beside the model, because the system's temporary folder is often held in memory.
-                scratch=out.parent,
+                scratch,
                 encode=partial(
                     stream_examples,
                     ignore=camera.ignore,
@@ -73,6 +75,7 @@ def train(
                     rotate=camera.rotate,
                     device=device,
                     weights=clip_weights,
+                    second_look_weights=second_look_weights,
                 ),
             )
         )

@@ -9,8 +9,11 @@ from prodisc.datasets.examples import Example, record_path, write_example
 from prodisc.datasets.labels import Video, normal_folders, write_table
 from prodisc.datasets.loading import has_splits, read_data
 from prodisc.datasets.published import find_published
+from prodisc.datasets.second_looks import looks_path, write_looks
+from prodisc.detector.model import Model
+from prodisc.detector.scoring import score_features
 from prodisc.errors import InputError
-from prodisc.features import FeatureSpec
+from prodisc.features import Features, FeatureSpec, Floats
 
 # Written before anything else, so that a folder is known for ours even after an interruption.
 MARKER = ".prodisc-extract"
@@ -38,7 +41,7 @@ def plan(data: Path, tables: Tables, out: Path) -> dict[Video, Path]:
         if not _is_utf8(f"{target.relative_to(out)}{video.group}"):
             raise InputError(f"{video.path}: a labels file needs names in UTF-8; rename it")
     if not (out / MARKER).exists():
-        records = map(record_path, targets.values())
+        records = [name(path) for path in targets.values() for name in (record_path, looks_path)]
         for path in (*(out / name for name in tables), *targets.values(), *records):
             if path.exists():
                 raise InputError(f"{path}: would be replaced; extract to another folder")
@@ -55,10 +58,28 @@ def write_all(
     out: Path,
 ) -> None:
     """The labels files come last, so none ever lists features that are not there."""
+    starter = Model.load()
     for example in examples:
+        if spec.kind == "camera":
+            looks = _looks_taken(starter, example.views[0])
+            write_looks(targets[example.video], looks, example.digest)
         write_example(targets[example.video], example, spec)
     for name, videos in tables.items():
         write_table(out / name, [replace(video, path=targets[video]) for video in videos])
+
+
+def _looks_taken(model: Model, features: Features) -> dict[int, Floats]:
+    """The second looks that this model asks for, which cannot be had without the pictures."""
+    looks = {}
+
+    def take(index: int) -> Floats | None:
+        look = features.second_looks(index) if features.second_looks else None
+        if look is not None:
+            looks[index] = look
+        return look
+
+    score_features(model, replace(features, second_looks=take))
+    return looks
 
 
 def _check_apart(data: Path, tables: Tables, out: Path) -> None:

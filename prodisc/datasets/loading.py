@@ -10,7 +10,7 @@ from prodisc.datasets.encoding import FeatureCache, encode_videos, read_segments
 from prodisc.datasets.examples import Example, check_fit, read_example, stored_spec
 from prodisc.datasets.labels import Video, normal_folders, read_sorted, read_table
 from prodisc.datasets.published import find_published
-from prodisc.datasets.second_looks import VideoLooks, shared_encoder
+from prodisc.datasets.second_looks import VideoLooks, read_looks, shared_encoder
 from prodisc.encoder.extractor import FeatureExtractor
 from prodisc.errors import InputError
 from prodisc.features import CAMERA_FEATURES, FeatureSpec
@@ -116,6 +116,9 @@ def stream_examples(
                     entry, segments, partial(shared_encoder, device, second_look_weights)
                 )
                 example.views[0] = replace(example.views[0], second_looks=looks, segments=segments)
+            elif spec.kind == "camera":
+                stored = read_looks(video.path, example.digest)
+                example.views[0] = replace(example.views[0], second_looks=stored)
             yield example
 
 

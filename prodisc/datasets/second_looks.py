@@ -5,7 +5,7 @@ Which segments need one depends on the model, so the video is read again for tho
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from prodisc.checksums import is_intact, seal_tensors
+from prodisc.checksums import is_intact, seal_tensors, tensor_metadata
 from prodisc.encoder.backbone import VIT_L14
 from prodisc.encoder.second_look import SecondLookEncoder
 from prodisc.errors import InputError
-from prodisc.features import Floats
+from prodisc.features import Floats, SecondLooks, stored_looks
 from prodisc.files import replacing
 from prodisc.video.crops import CROP_VERSION
 from prodisc.video.segments import Segment
@@ -60,6 +60,38 @@ class VideoLooks:
         with suppress(OSError, InputError), replacing(path) as draft:
             draft.write_bytes(seal_tensors(safetensors.numpy.save({"look": look.astype("f2")})))
         return look
+
+
+def looks_path(features: Path) -> Path:
+    return features.with_suffix(".looks.safetensors")
+
+
+def write_looks(features: Path, looks: Mapping[int, Floats], digest: str) -> None:
+    """Keeps them beside an extracted .npy file, whose features have this digest."""
+    arrays = {str(index): look.astype("f2") for index, look in looks.items()}
+    with replacing(looks_path(features)) as draft:
+        draft.write_bytes(seal_tensors(safetensors.numpy.save(arrays), **_about(digest)))
+
+
+def read_looks(features: Path, digest: str) -> SecondLooks | None:
+    """None if there is no such file, as beside features from version 0.1.0."""
+    try:
+        data = looks_path(features).read_bytes()
+    except FileNotFoundError:
+        return None
+    if not (
+        is_intact(data, required=True) and _about(digest).items() <= tensor_metadata(data).items()
+    ):
+        raise InputError(
+            f"{looks_path(features)}: damaged, or not made with {features.name} by this version; "
+            "run prodisc-extract again"
+        )
+    arrays = safetensors.numpy.load(data)
+    return stored_looks({int(at): arrays[at].astype(np.float32) for at in sorted(arrays, key=int)})
+
+
+def _about(digest: str) -> dict[str, str]:
+    return {"format_version": "1", "crop_version": str(CROP_VERSION), "features": digest}
 
 
 class _Reader:

@@ -215,14 +215,14 @@ class Scorer:
 
     def dismiss(self, features: Floats, alert: str = "", looks: SecondLooks | None = None) -> None:
         """These features, (segments, width), raised a false alarm: learn that they are normal."""
+        if not len(features):
+            return
         calibration = copy.deepcopy(self._stages.calibration)
         if calibration:
             calibration.forget_recent()
-        replay, scored = _Stages(self._model, calibration), []
-        for index, vector in enumerate(features):
-            replay.begin(vector)
-            replay.finish(looks(index) if replay.needs_look(self.threshold) and looks else None)
-            scored.append((self._embedding(replay), self._highest(replay)))
+        inputs, logits = replay(self._model, calibration, features, looks, self.threshold)
+        embeddings = inputs[:, : self._model.head.shape.width]
+        scored = list(zip(embeddings, map(self._highest, logits), strict=True))
         self._suppress(scored, math.inf, alert)
 
     def retract(self, alert: str) -> None:
@@ -244,9 +244,9 @@ class Scorer:
     def _embedding(self, stages: _Stages) -> Floats:
         return stages.segment.inputs[: self._model.head.shape.width]
 
-    def _highest(self, stages: _Stages) -> float:
+    def _highest(self, logits: Floats) -> float:
         """Of the logits that suppressions lower. Those of phrases on crops are not among them."""
-        return float(stages.logits[: len(stages.built_in) if self._phrases else None].max())
+        return float(logits[: len(self._stages.built_in) if self._phrases else None].max())
 
     def _learn_what_became_normal(self) -> None:
         """Suppress a change, while it stays, once nothing abnormal has long described it."""
@@ -259,7 +259,7 @@ class Scorer:
         if not open_now or stages.segment.matches or is_protected:
             self._unexplained.clear()
             return
-        highest = self._highest(stages) + self._discount
+        highest = self._highest(stages.logits) + self._discount
         self._unexplained.append((self._embedding(stages), highest))
         if len(self._unexplained) < params.unexplained_segments:
             return
@@ -303,6 +303,23 @@ def head_inputs(model: Model | None, features: Features) -> Floats:
     if calibration is None:
         return features.values
     return np.stack([calibration.step(vector).inputs for vector in features.values])
+
+
+def replay(
+    model: Model,
+    calibration: Calibration | None,
+    features: Floats,
+    looks: SecondLooks | None,
+    threshold: float,
+) -> tuple[Floats, Floats]:
+    """Each segment's head inputs and event logits, with no suppressions and no alerts."""
+    stages, inputs, logits = _Stages(model, calibration), [], []
+    for index, vector in enumerate(features):
+        stages.begin(vector)
+        stages.finish(looks(index) if stages.needs_look(threshold) and looks else None)
+        inputs.append(stages.segment.inputs)
+        logits.append(stages.logits)
+    return np.stack(inputs), np.stack(logits)
 
 
 def stream_scores(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,15 @@ from numpy.typing import NDArray
 from prodisc.datasets.examples import Example
 from prodisc.datasets.labels import Video
 from prodisc.datasets.loading import stream_examples
-from prodisc.detector.hysteresis import DEFAULT_HYSTERESIS, Hysteresis, HysteresisParams
+from prodisc.detector.hysteresis import DEFAULT_HYSTERESIS, EventAlerts, HysteresisParams, logit
 from prodisc.detector.model import Model
 from prodisc.detector.rules import SegmentScore
-from prodisc.detector.scoring import Scorer, score_features
+from prodisc.detector.scoring import ANOMALY, Scorer, score_features
+from prodisc.detector.second_look import Confirmation
 from prodisc.errors import InputError
-from prodisc.settings import CameraSettings
+from prodisc.settings import BUILT_IN_EVENTS, CameraSettings
+
+_LEAST_SCORE = 1e-15  # Scores are rounded to 0 and 1, which have no logit.
 
 
 @dataclass(frozen=True)
@@ -25,25 +29,56 @@ class ScoredVideo:
     video: Video
     spans: NDArray[np.float64]  # (segments, 2)
     scores: NDArray[np.float64]
-    alerts: Sequence[bool] = ()  # for each segment, whether an alert is open
+    open_events: Sequence[Sequence[str]] = ()  # for each segment, those with an open alert
     alert_starts: Sequence[float] = ()
+    alert_events: Sequence[str] = ()  # of each start
     hysteresis: HysteresisParams = DEFAULT_HYSTERESIS  # of the model that gave the scores
+    phrase_hold_seconds: float | None = None
     segments: Sequence[SegmentScore] = ()  # by event, where the scorer itself raised the alerts
 
     @classmethod
     def of(cls, example: Example, segments: Sequence[SegmentScore]) -> "ScoredVideo":
         scores = np.array([each.score for each in segments])
-        starts = np.repeat(example.spans[:, 1], [len(each.opened) for each in segments]).tolist()
-        alerts = [each.alert for each in segments]
-        return cls(example.video, example.spans, scores, alerts, starts, segments=segments)
+        scored = cls(example.video, example.spans, scores, segments=segments)
+        return scored._with_alerts([(each.open, list(each.opened)) for each in segments])
+
+    @property
+    def alerts(self) -> list[bool]:
+        """For each segment, whether an alert is open."""
+        return list(map(bool, self.open_events))
+
+    @property
+    def lacks_looks(self) -> bool:
+        """Whether a second look was due, but could not be had."""
+        return any(each.second_look is Confirmation.MISSING for each in self.segments)
 
     def at_threshold(self, threshold: float) -> "ScoredVideo":
-        """The same scores, with the alerts that they raise at this threshold."""
-        hysteresis, ends = Hysteresis(threshold, self.hysteresis), self.spans[:, 1].tolist()
-        alerts = list(map(hysteresis.step, ends, self.scores.tolist()))
-        opened = np.diff(np.array(alerts, int), prepend=0) > 0
-        starts = self.spans[opened, 1].tolist()
-        return replace(self, alerts=alerts, alert_starts=starts, segments=())
+        """The alerts that these scores raise at this threshold, each event with its own."""
+        hold = self.phrase_hold_seconds or self.hysteresis.hold_seconds
+        alerts = EventAlerts(self.hysteresis, (*BUILT_IN_EVENTS, ANOMALY), hold)
+        states: list[tuple[Sequence[str], Sequence[str]]] = [((), ())] * len(self.scores)
+        is_open = False
+        for index, score in enumerate(self.scores.tolist()):
+            if is_open or score >= threshold:  # The rest cannot matter, and may be days long.
+                time, logits = self.spans[index, 1], self._logits[index]
+                opened, _ = alerts.step(time, logits, dict.fromkeys(logits, threshold))
+                states[index], is_open = (alerts.open, opened), bool(alerts.open)
+        return replace(self._with_alerts(states), segments=())
+
+    @cached_property
+    def _logits(self) -> list[dict[str, float]]:
+        scores = [each.events for each in self.segments] or [{ANOMALY: x} for x in self.scores]
+        return [
+            {name: logit(min(max(x, _LEAST_SCORE), 1 - _LEAST_SCORE)) for name, x in each.items()}
+            for each in scores
+        ]
+
+    def _with_alerts(self, states: Sequence[tuple[Sequence[str], Sequence[str]]]) -> "ScoredVideo":
+        """From the events that are open, and that have just opened, at each segment."""
+        starts = np.repeat(self.spans[:, 1], [len(opened) for _, opened in states]).tolist()
+        events = [event for _, opened in states for event in opened]
+        open_events = [each for each, _ in states]
+        return replace(self, open_events=open_events, alert_starts=starts, alert_events=events)
 
 
 def score_example(
@@ -61,7 +96,9 @@ def score_example(
     except InputError as error:
         raise InputError(f"{example.video.path}: {error}") from None
     if len(views) == 1:
-        return replace(ScoredVideo.of(example, views[0]), hysteresis=model.params.hysteresis)
+        params, scored = model.params, ScoredVideo.of(example, views[0])
+        hold = params.phrases.hold_seconds if params.phrases else None
+        return replace(scored, hysteresis=params.hysteresis, phrase_hold_seconds=hold)
     scores = np.mean([[each.score for each in view] for view in views], axis=0)
     threshold = (settings and settings.threshold) or model.threshold
     mean = ScoredVideo(example.video, example.spans, scores, hysteresis=model.params.hysteresis)

@@ -1,6 +1,6 @@
 """Chooses a threshold: the lowest that keeps false alerts within a budget.
 
-The budget is a number per day, a share of videos, or a share of the normal videos' peaks.
+The budget is a number per day, or a share of the normal videos' peaks.
 """
 
 import math
@@ -14,7 +14,6 @@ import torch
 
 from prodisc.detector.hysteresis import sigmoid
 from prodisc.errors import InputError
-from prodisc.evaluation.metrics import count_alerts
 from prodisc.evaluation.scored import ScoredVideo
 from prodisc.terminal import SECONDS_PER_DAY, duration
 
@@ -30,7 +29,6 @@ _LEAST_REACH = 0.5  # logits that the fit may go past the highest peak
 _LENGTH_SLACK = 0.99  # A "6 hour" recording is often a few frames short.
 _LOGITS = np.linspace(-9, 9, 2049)[1:].tolist()
 _THRESHOLD_DIGITS = 4
-_ROUNDED = [round(sigmoid(logit), 3) for logit in np.arange(5, -5, -0.05)[::-1]]
 PASSED_SHARE = 0.95
 _SCORE_DIGITS = 6  # as many as prodisc-score writes
 
@@ -48,16 +46,9 @@ def _lowest(candidates: Sequence[float], within_budget: Callable[[float], bool])
     return candidates[bisect_left(candidates, True, hi=len(candidates) - 1, key=within_budget)]
 
 
-def choose_for_share(results: Sequence[ScoredVideo], share: float) -> float:
-    """The lowest threshold down to which at most this share of the videos have a false alert."""
-
-    @cache
-    def is_quiet(threshold: float) -> bool:
-        alerts = count_alerts([result.at_threshold(threshold) for result in results])
-        return alerts.false <= share * alerts.videos_with_normal
-
-    # A lower one can hide a false alert inside a true one, so all the higher ones must pass too.
-    return _lowest(_ROUNDED, lambda low: all(is_quiet(t) for t in _ROUNDED if t >= low))
+def passed_peak(normal: Sequence[float]) -> float:
+    """The highest of these videos' peaks that a threshold must stay over."""
+    return sorted(normal)[min(len(normal), math.ceil((len(normal) + 1) * PASSED_SHARE)) - 1]
 
 
 def suggest_threshold(results: Sequence[ScoredVideo]) -> float:
@@ -65,9 +56,7 @@ def suggest_threshold(results: Sequence[ScoredVideo]) -> float:
 
     It lies halfway, in logits, from the highest score that must pass to the next abnormal video's.
     """
-    normal = sorted(result.scores.max() for result in results if not result.video.abnormal)
-    allowed = max(0, len(normal) - math.ceil((len(normal) + 1) * PASSED_SHARE))
-    passed = _lowest(normal, lambda score: sum(1 for peak in normal if peak > score) <= allowed)
+    passed = passed_peak([result.scores.max() for result in results if not result.video.abnormal])
     abnormal = [result.scores.max() for result in results if result.video.abnormal]
     next_up = min((peak for peak in abnormal if peak > passed), default=(1 + passed) / 2)
     bounds = torch.tensor([passed, next_up], dtype=torch.float64)
@@ -92,9 +81,17 @@ def choose_for_rate(results: Sequence[ScoredVideo], per_day: float) -> Choice:
     seconds = float(sum(np.diff(result.spans).sum() for result in results))
     check_enough(seconds, per_day)
     allowed = per_day * seconds / SECONDS_PER_DAY
-    value = _lowest_logit(results, math.floor(allowed))
+
+    @cache
+    def raised(logit: float) -> int:
+        return sum(_nuisance(result.at_threshold(sigmoid(logit))) for result in results)
+
+    def lowest_logit(alerts: int) -> float:
+        return _lowest(_LOGITS, lambda logit: raised(logit) <= alerts)
+
+    value = lowest_logit(math.floor(allowed))
     if fitted := allowed < TAIL_PEAKS:
-        *peaks, base = (_lowest_logit(results, count) for count in range(TAIL_PEAKS + 1))
+        *peaks, base = map(lowest_logit, range(TAIL_PEAKS + 1))
         # In an exponential tail, each further mean excess cuts the rate by a factor of e.
         tail = base + (np.mean(peaks) - base) * math.log(TAIL_PEAKS / allowed)
         # A few like peaks over a calm floor are no such tail, and would give too high a threshold.
@@ -107,15 +104,6 @@ def choose_for_rate(results: Sequence[ScoredVideo], per_day: float) -> Choice:
     threshold = math.ceil(sigmoid(value) * 10**_THRESHOLD_DIGITS) / 10**_THRESHOLD_DIGITS
     alerts = sum(len(result.at_threshold(threshold).alert_starts) for result in results)
     return Choice(threshold, seconds, alerts, fitted)
-
-
-def _lowest_logit(results: Sequence[ScoredVideo], alerts: int) -> float:
-    """The lowest logit at which the footage raises at most this many alerts."""
-
-    def raised(logit: float) -> int:
-        return sum(_nuisance(result.at_threshold(sigmoid(logit))) for result in results)
-
-    return _lowest(_LOGITS, lambda logit: raised(logit) <= alerts)
 
 
 def _nuisance(result: ScoredVideo) -> int:

@@ -2,9 +2,10 @@
 
 import math
 import tempfile
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -15,9 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 from prodisc.datasets.examples import Example
 from prodisc.datasets.labels import Video
 from prodisc.detector.head import Head
-from prodisc.detector.hysteresis import DEFAULT_HYSTERESIS, HysteresisParams
-from prodisc.detector.model import Model
-from prodisc.detector.scoring import head_inputs
+from prodisc.detector.model import NEW_MODEL_PARAMS
 from prodisc.evaluation.scored import ScoredVideo
 from prodisc.features import Floats
 
@@ -27,12 +26,15 @@ EXCERPT_SEGMENTS = STRETCH_SEGMENTS * STRETCHES_PER_EXCERPT
 RESCAN_STEPS = 50
 SCAN_SEGMENTS = 4096
 
-SCENERY_SEGMENTS = 48
+_Owner = TypeVar("_Owner")
 
 
 @dataclass(frozen=True)
 class Bag:
-    """One video's head inputs, and its only label."""
+    """One video's head inputs, and its only label.
+
+    One more column after the inputs is added to the head's logits, which then learn to correct it.
+    """
 
     views: Sequence[Floats] | Floats  # (views, T, inputs); each step draws one view
     abnormal: bool
@@ -45,13 +47,21 @@ class Batch:
     abnormal: Tensor  # (B,)
 
 
+def forward(head: Head, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    """What the head gives for the inputs of bags, (B, T, inputs)."""
+    width = head.shape.width + head.shape.cues
+    logits, features = head(inputs[..., :width])
+    return logits + inputs[..., width:].sum(dim=-1), features
+
+
 def segment_logits(head: Head, inputs: Floats) -> Floats:
     """(T, inputs) -> (T,), in pieces so that hours of video need little memory."""
     pieces = []
     with torch.no_grad():
         for start in range(0, len(inputs), SCAN_SEGMENTS):
             lead_in = min(start, head.shape.window - 1)
-            logits, _ = head(torch.tensor(inputs[None, start - lead_in : start + SCAN_SEGMENTS]))
+            piece = torch.tensor(inputs[None, start - lead_in : start + SCAN_SEGMENTS])
+            logits, _ = forward(head, piece)
             pieces.append(logits[0, lead_in:].numpy())
     return np.concatenate(pieces)
 
@@ -109,53 +119,53 @@ class Batches:
 
 @dataclass(frozen=True)
 class PreparedVideo:
-    """One video, ready to train on or to score."""
+    """One video, ready to train a head on from scratch, or to score."""
 
     video: Video
     digest: str
     spans: NDArray[np.float64]
     bag: Bag
     scored_views: int  # how many of the bag's first views its scores are averaged over
-    scenery: Floats | None = None  # a normal video's first features, for synthetic examples
 
-    @classmethod
-    def of(cls, example: Example, inputs: Sequence[Floats], calibrated: bool) -> "PreparedVideo":
-        """`inputs` are the head's, for each of the example's views."""
-        video, scenery = example.video, None
-        if calibrated and not video.abnormal:
-            scenery = example.views[0].values[:SCENERY_SEGMENTS].copy()
-        bag = Bag(inputs, video.abnormal)
-        return cls(video, example.digest, example.spans, bag, len(example.scored_views), scenery)
-
-    def scored_by(
-        self, head: Head, hysteresis: HysteresisParams = DEFAULT_HYSTERESIS
-    ) -> ScoredVideo:
+    def scored_by(self, head: Head) -> ScoredVideo:
         """The scores that a camera would give, worked out for the whole video at once."""
         views = self.bag.views[: self.scored_views]
         logits = torch.from_numpy(np.stack([segment_logits(head, view) for view in views]))
         scores = logits.sigmoid().double().mean(dim=0).numpy()
-        return ScoredVideo(self.video, self.spans, scores, hysteresis=hysteresis)
+        return ScoredVideo(self.video, self.spans, scores, hysteresis=NEW_MODEL_PARAMS.hysteresis)
 
 
-def prepare(
-    examples: Iterable[Example], start: Model | None, scratch: Path | None = None
-) -> list[PreparedVideo]:
-    """Holds one video in memory at a time. The rest go to a nameless file in `scratch`."""
-    entries, calibrated = [], bool(start and start.prompts)
+def prepare(examples: Iterable[Example], scratch: Path | None = None) -> list[PreparedVideo]:
+    """Holds one video in memory at a time."""
+    parts = (
+        (
+            (each.video, each.digest, each.spans, len(each.scored_views)),
+            [each.values.swapaxes(0, 1)],
+        )
+        for each in examples
+    )
+    return [
+        PreparedVideo(video, digest, spans, Bag(views, video.abnormal), scored)
+        for (video, digest, spans, scored), [views] in on_disk(parts, scratch)
+    ]
+
+
+def on_disk(
+    items: Iterable[tuple[_Owner, Sequence[Floats]]], scratch: Path | None
+) -> Iterator[tuple[_Owner, list[Floats]]]:
+    """The same, with their arrays mapped from a nameless file in `scratch`."""
+    entries = []
     with tempfile.TemporaryFile(dir=scratch) as file:
-        for example in examples:
-            for view in example.views:
-                inputs = np.ascontiguousarray(head_inputs(start, view), np.float32)
-                file.write(inputs.data)
-            shape = (len(example.views), *inputs.shape)
-            entries.append((PreparedVideo.of(example, (), calibrated), shape))
+        for owner, arrays in items:
+            file.writelines(np.ascontiguousarray(each, np.float32).data for each in arrays)
+            entries.append((owner, [each.shape for each in arrays]))
+        if not entries:
+            return
         file.flush()
-        remaining = np.asarray(np.memmap(file, np.float32, "r"))
-    prepared = []
-    for item, shape in entries:
-        views, remaining = np.split(remaining, [math.prod(shape)])
-        prepared.append(replace(item, bag=replace(item.bag, views=views.reshape(shape))))
-    return prepared
+        remaining = np.asarray(np.memmap(file, np.float32, "r+"))
+    for owner, shapes in entries:
+        *mapped, remaining = np.split(remaining, np.cumsum(list(map(math.prod, shapes))))
+        yield owner, list(map(np.reshape, mapped, shapes))
 
 
 def typical_length(prepared: Sequence[PreparedVideo]) -> float:

@@ -1,10 +1,9 @@
 """What to expect of a new model, beside the starter or the running one, in plain words."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from prodisc.detector.hysteresis import logit, sigmoid
 from prodisc.evaluation.metrics import Accuracy
 from prodisc.terminal import FEW_EXAMPLES, ROUGH, SECONDS_PER_DAY, duration, lay_out, share
 from prodisc.verdicts import FeedbackLabel
@@ -13,6 +12,9 @@ from prodisc.verdicts import FeedbackLabel
 CLEAR_AUC_GAIN = 1.0
 
 Alerting = Mapping[FeedbackLabel, tuple[int, int]]  # how many reach the threshold, of how many
+
+# For each event: its videos that raise an alert, of how many, and the false alerts that name it.
+ByEvent = Mapping[str, tuple[int, int, int]]
 
 _NAMES: dict[FeedbackLabel, str] = {
     "real": "real events that raise an alert",
@@ -29,6 +31,9 @@ class Estimate:
     new: Accuracy  # of videos that chose neither the weights that scored them nor their threshold
     starter: Accuracy | None  # at its own threshold; None for features that it cannot read
     seen_by_starter: int  # videos that the starter model was trained on
+    events: Sequence[str] = ()  # those that training changed
+    new_by_event: ByEvent = field(default_factory=dict)
+    starter_by_event: ByEvent = field(default_factory=dict)
 
     @property
     def is_better(self) -> bool:
@@ -42,11 +47,12 @@ class Estimate:
     def describe(self) -> str:
         method = (
             f"What to expect, from {self.new.videos} videos in {self.folds} folds. Each video was "
-            "scored by a model trained without its group, at a threshold chosen without it."
+            "scored by a model trained without its group, with alerts tuned without it."
         )
-        columns = {"new model": _figures(self.new)}
+        columns = {"new model": _figures(self.new) | _by_event(self.new_by_event, self.events)}
         if self.starter:
-            columns["starter model"] = _figures(self.starter)
+            by_event = _by_event(self.starter_by_event, self.events)
+            columns["starter model"] = _figures(self.starter) | by_event
         return lay_out(method, columns, self._remarks())
 
     def _remarks(self) -> Iterator[str]:
@@ -57,6 +63,8 @@ class Estimate:
                 "On these videos the new model is no better than the starter model. Keep the "
                 "starter model, or add videos and train again."
             )
+        if self.events:
+            yield _what_changed(self.events, self.new_by_event)
         if self.seen_by_starter:
             yield (
                 f"The starter model was trained on {self.seen_by_starter} of these videos, and the "
@@ -65,6 +73,8 @@ class Estimate:
         if self.new.videos < FEW_EXAMPLES:
             yield ROUGH
         remark = f"The suggested threshold, {self.threshold:.6g}, is stored in the model."
+        if self.starter:
+            remark = f"The threshold stays at {self.threshold:.3g}."
         if (seconds := self.new.alerts.normal_seconds) < SECONDS_PER_DAY:
             remark += (
                 f" {duration(seconds)} of normal footage cannot tell false alerts per day: "
@@ -95,6 +105,30 @@ def _figures(metrics: Accuracy) -> dict[str, str]:
     return figures
 
 
+def count_by_event(
+    events: Sequence[str], shown: Sequence[str], caught: Sequence[object], false: Sequence[str]
+) -> ByEvent:
+    """From each video's event and whether it was caught, and each false alert's event."""
+    found = [event for event, is_caught in zip(shown, caught, strict=True) if is_caught]
+    return {name: (found.count(name), shown.count(name), false.count(name)) for name in events}
+
+
+def _by_event(counts: ByEvent, trained: Sequence[str]) -> dict[str, str]:
+    return {
+        f"{name} ({'trained' if name in trained else 'left alone'})": (
+            f"{caught} of {total}, {false} false" if total else f"{false} false"
+        )
+        for name, (caught, total, false) in counts.items()
+    }
+
+
+def _what_changed(trained: Sequence[str], counts: ByEvent) -> str:
+    remark = "Each event's line gives its videos that were caught, and its false alerts. "
+    if len(trained) == len(counts):
+        return remark + "Training changed every event, also those that have no examples here."
+    return remark + f"Training changed only {', '.join(trained)}."
+
+
 def _auc(metrics: Accuracy) -> float:
     """Frame AUC, unless it leaves out abnormal videos whose events are not marked."""
     return (metrics.clip_auc if metrics.alerts.videos_without_times else metrics.auc) or 0.0
@@ -104,12 +138,12 @@ def _right_less_wrong(metrics: Accuracy) -> int:
     return metrics.alerts.caught + metrics.alerts.flagged - metrics.alerts.false
 
 
-def count_alerting(margins: Iterable[tuple[FeedbackLabel, float]]) -> Alerting:
-    """From each stretch's verdict, and its highest logit less the threshold's."""
+def count_alerting(alerts: Iterable[tuple[FeedbackLabel, str]]) -> Alerting:
+    """From each stretch's verdict, and the event that it raises an alert for, if any."""
     counts: dict[FeedbackLabel, tuple[int, int]] = {}
-    for verdict, margin in margins:
+    for verdict, event in alerts:
         alerting, total = counts.get(verdict, (0, 0))
-        counts[verdict] = alerting + (margin >= 0), total + 1
+        counts[verdict] = alerting + bool(event), total + 1
     return counts
 
 
@@ -118,7 +152,9 @@ class Comparison:
     new: Alerting
     running: Alerting
     threshold: float
-    easing: float  # the logits by which the new model is less alert to everything
+    events: Sequence[str]  # those that training changed
+    new_by_event: ByEvent
+    running_by_event: ByEvent
 
     @property
     def is_better(self) -> bool:
@@ -135,7 +171,11 @@ class Comparison:
         )
         columns = {
             title: {name: share(*counts[key]) for key, name in _NAMES.items() if key in counts}
-            for title, counts in (("new model", self.new), ("running model", self.running))
+            | _by_event(by_event, self.events)
+            for title, counts, by_event in (
+                ("new model", self.new, self.new_by_event),
+                ("running model", self.running, self.running_by_event),
+            )
         }
         return lay_out(method, columns, self._remarks())
 
@@ -150,6 +190,7 @@ class Comparison:
                 "On these the new model is no better than the running model. Keep the running "
                 "model, and train again when there are more verdicts."
             )
+        yield _what_changed(self.events, self.new_by_event)
         if not self.new.keys() & {"real", "missed"}:
             yield (
                 "No verdict confirms an event, so what the new model catches is not measured. "
@@ -157,11 +198,4 @@ class Comparison:
             )
         if sum(total for key, (_, total) in self.new.items() if key != "calm") < FEW_EXAMPLES:
             yield ROUGH
-        remark = f"The threshold stays at {self.threshold:.3g}, and each camera keeps its own."
-        if self.easing:
-            remark += (
-                " The confirmed events had room to spare, so the new model is less alert to all "
-                "events, as if the threshold were "
-                f"{sigmoid(logit(self.threshold) + self.easing):.3g}."
-            )
-        yield remark
+        yield f"The threshold stays at {self.threshold:.3g}, and each camera keeps its own."

@@ -4,7 +4,7 @@ import copy
 import logging
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +14,9 @@ from prodisc.datasets.labels import Video
 from prodisc.detector.calibration import Calibration
 from prodisc.detector.model import Model
 from prodisc.detector.scoring import new_calibration
-from prodisc.features import Features, Floats
+from prodisc.features import Features, Floats, stored_looks
 from prodisc.settings import CameraSettings
-from prodisc.training.bags import PreparedVideo
+from prodisc.training.site import SiteVideo, event_names, kept_on_disk, with_events_guessed
 from prodisc.verdicts import Archive, FeedbackLabel, Note, Stretch
 
 MAX_CALM_SAMPLES = 512
@@ -29,32 +29,66 @@ _GROUP_SECONDS = (24 * 3600, 3600, 300, 1)
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ReviewedVideo:
     verdict: FeedbackLabel
     threshold: float  # the camera's
-    prepared: PreparedVideo
+    calibration: Calibration  # the camera's, as the stretch began
+    lead_in: int  # segments
+    video: SiteVideo
+
+    @property
+    def digest(self) -> str:
+        example = self.video.example
+        covered = Features.evenly(example.views[0].values[self.lead_in :])
+        return replace(example, views=[covered]).digest
+
+    def alerting(self, model: Model) -> str:
+        """The event that this model would alert on, if any."""
+        camera = _copy(self.calibration), self.threshold, self.lead_in
+        peaks = SiteVideo.of(self.video.example, model, "", *camera).margins.max(axis=0)
+        return event_names(model)[peaks.argmax()] if peaks.max() >= 0 else ""
 
 
 def read_reviews(
-    archive: Archive, model: Model, groups: int, weights: Path | None = None
+    archive: Archive,
+    model: Model,
+    groups: int,
+    weights: Path | None = None,
+    scratch: Path | None = None,
 ) -> list[ReviewedVideo]:
     """All that `model` can learn from, in at least this many groups if there is enough of it."""
     notes = _usable({path: stretch.note for path, stretch in archive.stretches()}, model)
-    group_of = _grouped(notes, groups)
-    cameras = _CameraBaselines(model, weights)
-    reviews = []
-    for path, stretch in archive.stretches():
-        note = stretch.note
-        covered = stretch.times >= note.start - ONSET_SECONDS
-        if note != notes.get(path) or not covered.any():
-            continue
-        video = Video(path, _is_event(note), None if _is_event(note) else (), group_of[path])
-        example = Example(video, [Features.evenly(stretch.features[covered])])
-        item = PreparedVideo.of(example, [cameras.head_inputs(stretch)[covered]], calibrated=True)
-        threshold = note.settings.threshold or model.threshold
-        reviews.append(ReviewedVideo(note.verdict, threshold, item))
-    return reviews
+    group_of, cameras = _grouped(notes, groups), _CameraBaselines(model, weights)
+    reviews: list[tuple[FeedbackLabel, float, Calibration, int]] = []
+
+    def replayed() -> Iterator[SiteVideo]:
+        for path, stretch in archive.stretches():
+            note = stretch.note
+            lead_in = int(np.sum(stretch.times < note.start - ONSET_SECONDS))
+            if note != notes.get(path) or lead_in == len(stretch.times):
+                continue
+            video = Video(path, _is_event(note), None if _is_event(note) else (), group_of[path])
+            looks = stored_looks(stretch.looks)
+            features = replace(Features.evenly(stretch.features), second_looks=looks)
+            threshold, calibration = note.settings.threshold or model.threshold, cameras.at(stretch)
+            reviews.append((note.verdict, threshold, _copy(calibration), lead_in))
+            example = Example(video, [features])
+            seen = SiteVideo.of(example, model, "", calibration, threshold, lead_in)
+            yield replace(seen, event=_event(note, seen.margins, model))
+
+    videos = with_events_guessed(kept_on_disk(replayed(), scratch), model)
+    return [ReviewedVideo(*each, video) for each, video in zip(reviews, videos, strict=True)]
+
+
+def _event(note: Note, margins: Floats, model: Model) -> str:
+    """The alert's, by its description. An earlier model's may be unknown to this one."""
+    assert model.prompts
+    if note.verdict in ("calm", "missed"):
+        return ""
+    events = model.prompts.descriptions.events
+    likeliest = events[margins.max(axis=0).argmax()]
+    return next((each for each in events if note.description in each.phrases), likeliest).key
 
 
 def _usable(notes: Mapping[Path, Note], model: Model) -> dict[Path, Note]:
@@ -63,7 +97,7 @@ def _usable(notes: Mapping[Path, Note], model: Model) -> dict[Path, Note]:
         _log.warning("Left out %d stretches that another kind of model recorded.", others)
     verdicts = {path: note for path, note in fitting.items() if note.verdict != "calm"}
     # The head has no say over watch phrases, and must not learn that "a person" is abnormal.
-    own = {p: note for p, note in verdicts.items() if note.description not in note.settings.watch}
+    own = {p: note for p, note in verdicts.items() if note.description not in note.settings.phrases}
     if watched := len(verdicts) - len(own):
         _log.warning("Left out %d verdicts on alerts that a watch phrase raised.", watched)
     calm = list(_far_from_events(fitting))
@@ -100,7 +134,8 @@ class _CameraBaselines:
         self._model, self._weights = model, weights
         self._calibrations: dict[tuple[str, CameraSettings], Calibration] = {}
 
-    def head_inputs(self, stretch: Stretch) -> Floats:
+    def at(self, stretch: Stretch) -> Calibration:
+        """Ready for this stretch. Scoring a calm sample with it adds to the baseline."""
         note = stretch.note
         settings = CameraSettings(
             **note.settings.model_dump(include={"normal", "ignore", "privacy", "rotate"})
@@ -110,13 +145,14 @@ class _CameraBaselines:
             calibration = new_calibration(self._model, settings, self._weights)
             assert calibration, "only a model with prompts learns from verdicts"
             if note.verdict == "calm":  # The first sample is its own lead-in.
-                _replay(calibration, stretch.features)
+                for vector in stretch.features:
+                    calibration.step(vector)
             self._calibrations[note.camera, settings] = calibration
-        if note.verdict != "calm":  # Alerts are far rarer on the camera than they are here.
-            calibration = copy.deepcopy(calibration)
-        return _replay(calibration, stretch.features)
+        calibration.forget_recent()
+        # Alerts are far rarer on the camera than they are here.
+        return calibration if note.verdict == "calm" else _copy(calibration)
 
 
-def _replay(calibration: Calibration, features: Floats) -> Floats:
-    calibration.forget_recent()
-    return np.stack([calibration.step(vector).inputs for vector in features])
+def _copy(calibration: Calibration) -> Calibration:
+    """The copies share the vocabulary, which is large and learns nothing."""
+    return copy.deepcopy(calibration, {id(calibration.vocabulary): calibration.vocabulary})

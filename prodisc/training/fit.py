@@ -10,8 +10,9 @@ from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel
 
 from prodisc.detector.head import Head
+from prodisc.errors import InputError
 from prodisc.threads import one_thread
-from prodisc.training.bags import EXCERPT_SEGMENTS, Bag, Batch, Batches
+from prodisc.training.bags import EXCERPT_SEGMENTS, Bag, Batch, Batches, forward
 from prodisc.training.mil_pide_losses import mil_loss, pide_loss
 from prodisc.training.recipe import Recipe
 
@@ -49,6 +50,8 @@ def fit(
                 on_step()
     head.load_state_dict(average.module.state_dict())
     head.zero_grad()
+    if not all(weights.isfinite().all() for weights in head.parameters()):
+        raise InputError("training overflowed: some features are far larger than the rest")
     return head.eval()
 
 
@@ -64,7 +67,7 @@ def _total_loss(head: Head, batch: Batch, recipe: Recipe, progress: float) -> Te
     if recipe.prior_dropout and head.shape.cues:
         # Or it learns only from the few videos that the prior gets wrong, and those by heart.
         batch.inputs[torch.rand(len(batch.inputs)) < recipe.prior_dropout, :, head.shape.width] = 0
-    logits, features = head(batch.inputs)
+    logits, features = forward(head, batch.inputs)
     # Events that a new head happens to score lowest would otherwise never be looked at.
     widened = 1 - progress / recipe.warm_up_share if recipe.warm_up_share else 0
     mil = mil_loss(logits, batch.valid, batch.abnormal, max(recipe.top_share, widened))

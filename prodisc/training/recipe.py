@@ -10,7 +10,7 @@ INPUT_LENGTH = 14
 MAX_SCRATCH_STEPS, MAX_SITE_STEPS = 300, 1000
 # Fewer videos get fewer steps, or the head learns them by heart.
 STEPS_PER_VIDEO = 4
-MIN_SCRATCH_STEPS = 60
+MIN_SCRATCH_STEPS, MIN_SITE_STEPS = 60, 150
 
 
 @dataclass(frozen=True)
@@ -58,16 +58,17 @@ def scratch_recipe(spec: FeatureSpec, feature_length: float, videos: int) -> Rec
 
 
 def site_recipe(shape: HeadShape, videos: int) -> Recipe:
-    """Adjusts a working detector, gently enough that ten clips do not replace it."""
+    """Corrects a working detector."""
     return Recipe(
         shape,
-        steps=min(MAX_SITE_STEPS, STEPS_PER_VIDEO * videos),
-        videos_per_class=16,
-        learning_rate=0.0003,
-        weight_decay=0,  # It would pull towards zero, and so away from the starter model.
+        steps=min(MAX_SITE_STEPS, max(MIN_SITE_STEPS, videos)),
+        videos_per_class=8,
+        learning_rate=0.001,
+        weight_decay=0,
+        top_share=1 / 3,
+        pide_weight=1,  # At the paper's weight, a few dozen videos are learnt by heart.
         label_aware=True,
         dropout=0.3,
-        prior_dropout=1,
         averaged_share=0.5,
     )
 

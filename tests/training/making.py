@@ -1,6 +1,7 @@
 """Small videos, features and models for tests, and a way to call a command."""
 
 import sys
+from functools import cache
 from unittest import mock
 
 import av
@@ -9,8 +10,10 @@ import torch
 
 from prodisc.datasets.loading import infer_spec, stream_examples
 from prodisc.detector.head import Head, HeadShape
+from prodisc.detector.hysteresis import logit
 from prodisc.detector.model import Model
-from prodisc.features import FeatureSpec
+from prodisc.detector.scoring import score_features
+from prodisc.features import CAMERA_FEATURES, MOTION, ROI, SCENE, Features, FeatureSpec
 
 WIDTH = 8
 FOREIGN = FeatureSpec(kind="foreign", width=WIDTH)
@@ -52,6 +55,33 @@ def make_model(path, spec=FOREIGN):
         head.output.bias.fill_(-3)
     Model(head, spec, threshold=0.5).save(path)
     return path
+
+
+def footage(seed, showing=None, lead_in=8, length=6, strength=0.3):
+    """One room's rows, which turn towards a kind of event after the lead-in."""
+    prompts, random = _starter().prompts, np.random.default_rng(seed)
+    phrases = prompts.descriptions.phrases
+    usual = prompts.embeddings[-len(prompts.descriptions.normal) :].mean(axis=0)
+    room = 0.3 * usual + np.random.default_rng(0).normal(0, 0.04, 512)
+    pictures = room + random.normal(0, 0.003, (lead_in + length, 512))
+    if showing:
+        event = next(each for each in prompts.descriptions.events if showing in each.name)
+        phrase = prompts.embeddings[phrases.index(event.phrases[0])]
+        pictures[lead_in:] += strength * (phrase - usual)
+    rows = np.zeros((len(pictures), CAMERA_FEATURES.width), np.float32)
+    rows[:, SCENE] = rows[:, ROI] = pictures / np.linalg.norm(pictures, axis=1, keepdims=True)
+    rows[lead_in:, MOTION] = np.array([0.05, 1, 0.1, 0.5 * (showing == "fall"), 0]) * bool(showing)
+    return rows
+
+
+def logits_by_event(model, rows):
+    scores = score_features(model, Features.evenly(rows))
+    return {event: [logit(each.events[event]) for each in scores] for event in scores[0].events}
+
+
+@cache
+def _starter():
+    return Model.load()
 
 
 def examples_of(videos, spec=None, **options):

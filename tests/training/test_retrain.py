@@ -14,26 +14,11 @@ from prodisc.features import CAMERA_FEATURES, CLIP_FEATURES, ROI, SCENE, Feature
 from prodisc.settings import CameraSettings
 from prodisc.training.feedback import read_reviews
 from prodisc.verdicts import Archive, Note, Stretch
-from tests.training.making import call, make_model
+from tests.training.making import call, footage, logits_by_event, make_model
 
 STARTER = Model.load()
+SMOKE = next(each for each in STARTER.prompts.descriptions.events if each.key == "fire").phrases[0]
 HOUR, DAY = 3600, 24 * 3600
-
-
-def footage(seed, showing=None, lead_in=8, length=6, strength=0.3):
-    """One room's rows, which turn towards a kind of event after the lead-in."""
-    prompts, random = STARTER.prompts, np.random.default_rng(seed)
-    phrases = prompts.descriptions.phrases
-    usual = prompts.embeddings[-len(prompts.descriptions.normal) :].mean(axis=0)
-    room = 0.3 * usual + np.random.default_rng(0).normal(0, 0.04, 512)
-    pictures = room + random.normal(0, 0.003, (lead_in + length, 512))
-    if showing:
-        event = next(each for each in prompts.descriptions.events if showing in each.name)
-        phrase = prompts.embeddings[phrases.index(event.phrases[0])]
-        pictures[lead_in:] += strength * (phrase - usual)
-    rows = np.zeros((len(pictures), CAMERA_FEATURES.width), np.float32)
-    rows[:, SCENE] = rows[:, ROI] = pictures / np.linalg.norm(pictures, axis=1, keepdims=True)
-    return rows
 
 
 def stretch(verdict, start, rows=None, lead_in=8, **noted):
@@ -130,7 +115,7 @@ def test_what_would_teach_the_wrong_thing_is_left_out(archive, caplog):
     for camera in ("hall/1", "yard"):
         archive.keep_calm(stretch("calm", 3 * HOUR - 20, camera=camera))
     found = sorted(
-        (each.verdict, each.prepared.video.group.split()[0]) for each in reviews(archive)
+        (each.verdict, each.video.example.video.group.split()[0]) for each in reviews(archive)
     )
     assert found == [("calm", "yard"), ("false", "hall/1"), ("missed", "hall/1")]
     assert "watch phrase" in caplog.text
@@ -141,14 +126,14 @@ def test_what_would_teach_the_wrong_thing_is_left_out(archive, caplog):
 def test_a_day_is_one_group_unless_that_leaves_too_few(archive, wanted, groups):
     for start in (DAY, DAY + HOUR, 2 * DAY, 2 * DAY + HOUR):
         archive.keep_verdict(str(start), stretch("false", start))
-    assert len({each.prepared.video.group for each in reviews(archive, wanted)}) == groups
+    assert len({each.video.example.video.group for each in reviews(archive, wanted)}) == groups
 
 
 def test_a_stretch_is_weighed_against_its_cameras_normal_and_not_afresh(archive):
     busy = footage(1, "fight", lead_in=0, length=300)
-    archive.keep_calm(stretch("calm", HOUR, busy[:60]))
+    archive.keep_calm(stretch("calm", HOUR, busy[:200]))
     archive.keep_verdict("a", stretch("false", 2 * HOUR, busy[-4:], lead_in=0))
-    replayed = reviews(archive)[-1].prepared.bag.views[0][-1, 512]
+    replayed = reviews(archive)[-1].video.inputs[-1, 512]
     live, afresh = (head_inputs(STARTER, Features.evenly(x))[-1, 512] for x in (busy, busy[-4:]))
     assert abs(replayed - live) < abs(afresh - live) / 4
 
@@ -163,7 +148,8 @@ def steam(seed):
 def test_a_repeated_false_alarm_stops_and_events_still_alert(archive, tmp_path, capsys):
     settings = CameraSettings(threshold=sigmoid(logit(peak(STARTER, steam(0))) - 0.5))
     for day in range(DAY, 5 * DAY, DAY):
-        archive.keep_verdict(str(day), stretch("false", day, steam(day), settings=settings))
+        false = stretch("false", day, steam(day), settings=settings, description=SMOKE)
+        archive.keep_verdict(str(day), false)
         archive.keep_calm(stretch("calm", day + HOUR, settings=settings))
         for start in range(day + 2 * HOUR, day + 7 * HOUR, HOUR):
             fall = stretch("real", start, footage(start, "fall"), settings=settings)
@@ -175,9 +161,32 @@ def test_a_repeated_false_alarm_stops_and_events_still_alert(archive, tmp_path, 
     assert "is better than the running model" in printed
     assert model.threshold == STARTER.threshold
     assert peak(model, steam(99)) < settings.threshold < peak(model, footage(99, "robbery"))
+    assert peak(model, footage(99, "fire", strength=0.5)) > settings.threshold
+    assert re.search(r"fall \(trained\) +20 of 20, 0 false +20 of 20, 0 false", printed)
+    assert re.search(r"fire \(trained\) +0 false +4 false", printed)
+    assert "crash (left alone)" in printed
+    for showing in ("crash", "fight", "fall"):
+        before, after = (logits_by_event(each, footage(99, showing)) for each in (STARTER, model))
+        for event in before.keys() - {"fall", "fire"}:
+            assert after[event] == pytest.approx(before[event], abs=1e-4)
 
     model.save(archive.running_model)
     assert "no verdict that is new" in retrain(tmp_path)
+    archive.keep_verdict("b", stretch("false", 9 * DAY, footage(9, "fight"), settings=settings))
+    assert retrain(tmp_path) == 0
+    model = Model.load(tmp_path / "new.safetensors")
+    assert model.training["events"] == ["fight", "fall", "fire"]
+    assert peak(model, steam(99)) < settings.threshold < peak(model, footage(99, "fall"))
+
+
+def test_a_few_confirmed_events_and_one_false_alarm_do_not_lower_the_event(archive, tmp_path):
+    archive.keep_verdict("a", stretch("false", DAY, steam(0)))
+    archive.keep_calm(stretch("calm", DAY + HOUR))
+    for day in range(2 * DAY, 6 * DAY, DAY):
+        archive.keep_verdict(str(day), stretch("real", day, footage(day, "fire", strength=0.6)))
+    assert retrain(tmp_path) == 0
+    model, small_fire = Model.load(tmp_path / "new.safetensors"), footage(99, "fire")
+    assert logit(peak(model, small_fire)) > logit(peak(STARTER, small_fire)) - 0.25
 
 
 def test_one_false_alarm_gives_a_model_as_alert_as_before_and_no_claim(archive, tmp_path, capsys):

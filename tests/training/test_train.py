@@ -6,13 +6,15 @@ import pytest
 import torch
 
 from prodisc.commands import train
+from prodisc.datasets.examples import Example
+from prodisc.datasets.labels import Video
 from prodisc.datasets.loading import read_data
 from prodisc.detector.model import Model
+from prodisc.evaluation.metrics import measure
 from prodisc.evaluation.scored import score_example
-from prodisc.features import CAMERA_FEATURES, CLIP_FEATURES
-from prodisc.training.bags import prepare
-from prodisc.training.trainer import Trainer
-from tests.training.making import call, examples_of, make_video, save
+from prodisc.features import CAMERA_FEATURES, CLIP_FEATURES, Features
+from prodisc.training.trainer import train_for_site
+from tests.training.making import call, examples_of, footage, logits_by_event, make_video, save
 
 
 def feature_site(root, each=6, shape=(12, 16), scale=1, event=3, seed=0, group="", events=""):
@@ -98,9 +100,9 @@ def test_the_paper_preset_on_published_clip_features_can_watch_a_camera(tmp_path
 
 def test_videos_adjust_the_starter_model_and_are_compared_with_it(video_site, capsys):
     model, starter = trained(video_site), Model.load()
-    assert (model.spec, model.prompts.descriptions) == (
+    assert (model.spec, model.prompts.descriptions.phrases) == (
         CAMERA_FEATURES,
-        starter.prompts.descriptions,
+        starter.prompts.descriptions.phrases,
     )
     assert model.training["start"] == starter.fingerprint
     printed = capsys.readouterr().out
@@ -108,18 +110,40 @@ def test_videos_adjust_the_starter_model_and_are_compared_with_it(video_site, ca
     assert "too hopeful" not in printed
 
 
+@pytest.mark.parametrize(("folder", "event"), [("Robberies/door", "robbery"), ("events", "fall")])
+def test_the_sites_event_is_named_or_the_likeliest_and_only_it_changes(tmp_path, folder, event):
+    def clip(name, seed, showing):
+        video = Video(tmp_path / name / f"{seed}.mp4", bool(showing))
+        return Example(video, [Features.evenly(footage(seed, showing))])
+
+    examples = [
+        clip(*each) for n in range(6) for each in ((folder, n, "fall"), ("normal", n, None))
+    ]
+    starter = Model.load()
+    model, estimate = train_for_site(starter, examples, folds=2, seed=0)
+    assert model.threshold == starter.threshold
+    assert (estimate.new_by_event[event], estimate.starter_by_event[event]) == (
+        (6, 6, 0),
+        (0, 6, 0),
+    )
+    assert f"Training changed only {event}." in " ".join(estimate.describe().split())
+    before, after = (logits_by_event(each, footage(99, "crash")) for each in (starter, model))
+    assert [name for name in before if after[name] != pytest.approx(before[name], abs=1e-4)] == [
+        event
+    ]
+
+
 def test_the_estimate_scores_videos_as_a_camera_would(video_site):
     model = Model.load()
     examples = examples_of(read_data(video_site), CAMERA_FEATURES)
-    for example, item in zip(examples, prepare(examples, model), strict=True):
-        served = score_example(model, example).scores
-        assert item.scored_by(model.head).scores == pytest.approx(served, rel=1e-3)
+    _, estimate = train_for_site(model, examples, folds=2, seed=0)
+    assert estimate.starter == measure([score_example(model, each) for each in examples])
 
 
 def test_videos_that_the_starter_model_was_trained_on_are_pointed_out(video_site):
     examples = examples_of(read_data(video_site), CAMERA_FEATURES)
     start = replace(Model.load(), training={"trained_on": [examples[0].digest]})
-    _, estimate = Trainer(CAMERA_FEATURES, start).train(prepare(examples, start), folds=2)
+    _, estimate = train_for_site(start, examples, folds=2, seed=0)
     assert "was trained on 1 of these videos" in estimate.describe()
 
 
