@@ -21,7 +21,7 @@ from prodisc.detector.motion_cues import MotionCueParams
 from prodisc.detector.phrases import PHRASE_PARAMS, PhraseParams
 from prodisc.detector.prompts import Descriptions, PromptParams, Prompts
 from prodisc.detector.second_look import SecondLookParams
-from prodisc.detector.suppressions import SuppressionParams
+from prodisc.detector.suppressions import CarryOverParams, SuppressionParams
 from prodisc.errors import InputError
 from prodisc.features import CLIP_WIDTH, SECOND_LOOK_SHAPE, FeatureSpec
 from prodisc.files import replacing
@@ -54,6 +54,7 @@ class ScoringParams(Params):
     hysteresis: HysteresisParams
     second_look: SecondLookParams | None
     phrases: PhraseParams | None = None  # as in format 1, which matches the whole picture
+    carry_over: CarryOverParams | None = None
 
 
 _FORMAT_1_PARAMS = ScoringParams(**FORMAT_1["scoring"])
@@ -88,6 +89,7 @@ _NEW_VALUES: dict[str, dict[str, Any]] = {
 NEW_MODEL_PARAMS = ScoringParams(
     **{name: (old or {}) | _NEW_VALUES.get(name, {}) for name, old in FORMAT_1["scoring"].items()},
     phrases=PHRASE_PARAMS,
+    carry_over=CarryOverParams(closeness=(0.75, 0.85), margin=0.5, limit=1),
 )
 
 
@@ -201,7 +203,7 @@ def _read_metadata(path: Path, header: dict[str, str]) -> _Metadata:
             raise InputError(f"{path}: made by a newer ProDisc Monitor; upgrade to use it")
         if fields["format_version"] == 1:
             fields["scoring"] = FORMAT_1["scoring"]
-        fields["scoring"] = {"phrases": None} | fields["scoring"]
+        fields["scoring"] = {"phrases": None, "carry_over": None} | fields["scoring"]
         metadata = _Metadata.model_validate(fields)
     except (KeyError, TypeError, json.JSONDecodeError, ValidationError):
         raise InputError(f"{path}: a safetensors file, but not a ProDisc model") from None

@@ -124,8 +124,15 @@ class Scorer:
         self._model, self._weights = model, weights
         self._settings = settings = settings or CameraSettings()
         self._stages = _Stages(model, new_calibration(model, settings, weights))
-        self._suppressions = Suppressions(model.head.shape.width, model.params.suppressions)
         hysteresis, phrases = model.params.hysteresis, model.params.phrases
+        self._suppressions = Suppressions(
+            model.head.shape.width,
+            model.params.suppressions,
+            hysteresis.release_logits,
+            # Without prompts, the embedding is the whole scene's, which says little of who acts.
+            model.params.carry_over if model.prompts else None,
+            len(self._stages.built_in),
+        )
         self._phrases = PhraseScorer(phrases, device, weights) if phrases else None
         if self._phrases:
             self._phrases.apply(settings)
@@ -134,8 +141,8 @@ class Scorer:
         self._alerts = RuleAlerts(hysteresis, self._stages.built_in, hold)
         self._alerts.apply(settings, self.threshold)
         self._roi: Patches | None = None
-        self._unexplained: list[tuple[Floats, float]] = []
-        self._time = self._discount = 0.0
+        self._unexplained: list[tuple[Floats, Floats]] = []
+        self._time, self._discount = 0.0, np.zeros(0, np.float32)
         fits = not baseline or load_baseline(baseline, *self._saved_parts)
         if not fits and (calibration := self._stages.calibration):
             calibration.use(calibration.vocabulary, keep_phrases=False)  # It may have had others.
@@ -179,7 +186,8 @@ class Scorer:
         if np.isnan(self._stages.logits).any():
             raise InputError(f"the score at {time:.1f} s is not a number")
         self._time, self._roi = time, segment.motion.roi if segment else _EVERYWHERE
-        self._discount = self._suppressions.discount(self._embedding(self._stages))
+        embedding = self._embedding(self._stages)
+        self._discount = self._suppressions.discount(embedding, len(self._stages.logits))
         self._stages.logits -= self._discount
         self._stages.logits[np.isin(self._stages.names, self._alerts.switched_off)] = _SWITCHED_OFF
         leads = self._phrases.step(time, segment) if self._phrases and segment else {}
@@ -222,8 +230,7 @@ class Scorer:
             calibration.forget_recent()
         inputs, logits = replay(self._model, calibration, features, looks, self.threshold)
         embeddings = inputs[:, : self._model.head.shape.width]
-        scored = list(zip(embeddings, map(self._highest, logits), strict=True))
-        self._suppress(scored, math.inf, alert)
+        self._suppress(list(zip(embeddings, logits, strict=True)), math.inf, alert)
 
     def retract(self, alert: str) -> None:
         """That alert was no false alarm after all: forget what it taught."""
@@ -244,10 +251,6 @@ class Scorer:
     def _embedding(self, stages: _Stages) -> Floats:
         return stages.segment.inputs[: self._model.head.shape.width]
 
-    def _highest(self, logits: Floats) -> float:
-        """Of the logits that suppressions lower. Those of phrases on crops are not among them."""
-        return float(logits[: len(self._stages.built_in) if self._phrases else None].max())
-
     def _learn_what_became_normal(self) -> None:
         """Suppress a change, while it stays, once nothing abnormal has long described it."""
         stages, params, model = self._stages, self._model.params.suppressions, self._model
@@ -259,8 +262,7 @@ class Scorer:
         if not open_now or stages.segment.matches or is_protected:
             self._unexplained.clear()
             return
-        highest = self._highest(stages.logits) + self._discount
-        self._unexplained.append((self._embedding(stages), highest))
+        self._unexplained.append((self._embedding(stages), stages.logits + self._discount))
         if len(self._unexplained) < params.unexplained_segments:
             return
         self._suppress(self._unexplained[len(self._unexplained) // 2 :], params.patience_segments)
@@ -269,13 +271,17 @@ class Scorer:
         self._unexplained.clear()
 
     def _suppress(
-        self, scored: Sequence[tuple[Floats, float]], patience: float, alert: str = ""
+        self, scored: Sequence[tuple[Floats, Floats]], patience: float, alert: str = ""
     ) -> None:
-        if scored:
-            embeddings, values = map(np.array, zip(*scored, strict=True))
-            release = logit(self.threshold) - self._model.params.hysteresis.release_logits
-            calm = release - self._model.params.suppressions.margin
-            self._suppressions.add(embeddings, values - calm, patience, alert)
+        """From each segment's embedding and logits. Phrases on crops are never suppressed."""
+        if not scored:
+            return
+        if self._phrases or self._model.params.carry_over:
+            values = np.array([logits[: len(self._stages.built_in)] for _, logits in scored])
+        else:
+            values = np.array([logits.max(keepdims=True) for _, logits in scored])
+        embeddings = np.array([embedding for embedding, _ in scored])
+        self._suppressions.add(embeddings, values - logit(self.threshold), patience, alert)
 
 
 def _baseline_settings(settings: CameraSettings) -> str:
