@@ -72,7 +72,7 @@ def footprint(monitor):
 
 
 @pytest.mark.soak
-def test_the_monitor_outlasts_random_faults(tmp_path, data):
+def test_the_monitor_outlasts_random_faults(tmp_path, data, second_look_weights):
     seconds = 60 * float(os.environ.get("PRODISC_SOAK_MINUTES", "60"))
     dice, done = random.Random(0), Counter()
     with (
@@ -82,6 +82,7 @@ def test_the_monitor_outlasts_random_faults(tmp_path, data):
             cameras={name: site.camera(name) for name in site.videos},
             notify=[{"webhook": site.receiver.url}],
             offline_after=15,
+            second_look_weights=second_look_weights,
             max_alerts_per_hour=1000,
         ) as monitor,
     ):
