@@ -14,7 +14,7 @@ from prodisc.encoder.passes import PassOrder, pass_pool
 from prodisc.encoder.patch_selector import PatchSelector, cut
 from prodisc.encoder.tower import PassItem, Tower
 from prodisc.errors import InputError
-from prodisc.features import CAMERA_FEATURES, EncoderParams, FeatureSpec, Floats
+from prodisc.features import CAMERA_FEATURES, EncoderParams, FeatureSpec, Floats, Patches, Pixels
 from prodisc.video.segments import Segment
 
 # Precision and the int8 ranges only approximate float32, and differ by device, so no model holds
@@ -128,10 +128,15 @@ class FeatureExtractor:
 
     def extract(self, batch: Sequence[tuple[KVCache, Segment]]) -> Floats:
         """One feature vector per segment. A camera may come several times, in time order."""
-        inputs = [Job(cache, each.picture, each.motion.roi) for cache, each in batch]
+        inputs = [Job(cache, *self._seen(segment)) for cache, segment in batch]
         embeddings = self.encoder.encode(inputs)
         scene, roi = embeddings[:, 0], embeddings[:, 1]
         if self.spec.kind == "clip":
             return scene
         figures = [(*segment.motion.figures, *segment.look) for _, segment in batch]
         return np.hstack([scene, roi, figures], dtype=np.float32)
+
+    def _seen(self, segment: Segment) -> tuple[Pixels, Patches | None]:
+        if segment.window and self.spec.kind == "camera":
+            return segment.window
+        return segment.picture, segment.motion.roi

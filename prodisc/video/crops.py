@@ -4,13 +4,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from prodisc.features import PICTURE_SIZE, Floats, Pixels
+from prodisc.features import PATCH_GRID, PICTURE_SIZE, Floats, Patches, Pixels
 
 # A model records this version, so any change to these pictures must raise it.
 CROP_VERSION = 1
 _MARGIN = 1.2
 _SMALLEST_SHARE = 0.4  # of the shorter side; a smaller crop loses the setting
 _WIDEST_SCENE, _WIDE_SCENE_CUT_TO = 2.0, 16 / 9
+_SHARE_TO_STAY = 0.6  # of the most motion that a panorama's window could hold
 
 Point = NDArray[np.float64]
 
@@ -21,7 +22,7 @@ def second_look_pictures(picture: Pixels, heat: Floats | None) -> Pixels:
     centre, extent = _busiest_region(heat, width, height)
     short = min(width, height)
     side = int(np.clip(_MARGIN * extent, _SMALLEST_SHARE * short, short))
-    scene = int(_WIDE_SCENE_CUT_TO * height) if width > _WIDEST_SCENE * height else width
+    scene = int(_WIDE_SCENE_CUT_TO * height) if PanoramaWindow.is_needed(width, height) else width
     sizes = ((scene, height), (side, side))
     return np.stack([_scaled(_window(picture, centre, size)) for size in sizes])
 
@@ -45,6 +46,34 @@ def crop_around(
     result = np.asarray(cv2.blur(crop, (1 + int(blur * size),) * 2), np.uint8)
     result[top:bottom, left:right] = crop[top:bottom, left:right]
     return result
+
+
+class PanoramaWindow:
+    """The part of a panorama that the first stage sees. Squashed whole, people would be threads.
+
+    It moves only when the activity has left it, since each move encodes every patch again.
+    """
+
+    def __init__(self) -> None:
+        self._left = 0  # in patches
+
+    @staticmethod
+    def is_needed(width: int, height: int) -> bool:
+        return width > _WIDEST_SCENE * height
+
+    def cut(self, picture: Pixels, heat: Floats | None) -> tuple[Pixels, Patches | None]:
+        """The window's picture and its region of interest."""
+        height, width = picture.shape[:2]
+        columns = max(1, round(PATCH_GRID * _WIDE_SCENE_CUT_TO * height / width))
+        self._left, roi = min(self._left, PATCH_GRID - columns), None
+        if heat is not None:
+            held = np.convolve(heat.sum(axis=0), np.ones(columns), "valid")
+            if held[self._left] < _SHARE_TO_STAY * held.max():
+                best = np.flatnonzero(np.isclose(held, held.max()))
+                self._left = int(best[len(best) // 2])
+            roi = heat[:, self._left + np.arange(PATCH_GRID) * columns // PATCH_GRID] > 0
+        left, right = (width * edge // PATCH_GRID for edge in (self._left, self._left + columns))
+        return _scaled(picture[:, left:right]), roi
 
 
 def _busiest_region(heat: Floats | None, width: int, height: int) -> tuple[Point, float]:

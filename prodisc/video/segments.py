@@ -18,10 +18,11 @@ from prodisc.features import (
     SEGMENT_SECONDS,
     Floats,
     MotionFigures,
+    Patches,
     Pixels,
 )
 from prodisc.settings import Polygon
-from prodisc.video.crops import second_look_pictures
+from prodisc.video.crops import PanoramaWindow, second_look_pictures
 from prodisc.video.motion import Motion, MotionMeter
 from prodisc.video.privacy import blacked_out
 from prodisc.video.reading import quarter_turns
@@ -42,6 +43,7 @@ class Segment:
     motion: Motion
     look: Floats
     full_picture: Callable[[], Pixels]  # the last frame at its own size, which it keeps alive
+    window: tuple[Pixels, Patches | None] | None = None  # of a panorama: what CLIP sees instead
 
     def second_look(self) -> Pixels:
         return second_look_pictures(self.full_picture(), self.motion.heat)
@@ -54,6 +56,7 @@ class Segmenter:
         self._pictures = _Scaler(PICTURE_SIZE, "rgb24", "BICUBIC", ignore)
         self._greys = _Scaler(_PARAMS.grid, "gray", "AREA", ignore)
         self._ignore, self._privacy = ignore, privacy
+        self._panorama = PanoramaWindow()
         self._meter = MotionMeter(_PARAMS)
         self._recent: deque[TimedFrame] = deque()
         self._index = 0
@@ -92,7 +95,12 @@ class Segmenter:
         picture = self._pictures.scale(frames[-1])
         start = self._index * SEGMENT_SECONDS
         full = partial(_full_picture, frames[-1], self._ignore)
-        return Segment(start, start + SEGMENT_SECONDS, picture, motion, _look(picture), full)
+        size = (last[1].width, last[1].height)[:: -1 if quarter_turns(last[1]) % 2 else 1]
+        window = (
+            self._panorama.cut(full(), motion.heat) if self._panorama.is_needed(*size) else None
+        )
+        end = start + SEGMENT_SECONDS
+        return Segment(start, end, picture, motion, _look(picture), full, window)
 
     def _is_after_gap(self, time: float) -> bool:
         """Things jump across lost frames, and that is not motion. A slow camera loses none."""
