@@ -39,7 +39,8 @@ FORMAT_1: dict[str, Any] = {
             still=(-1, -2, 0, 0, 0), kept=(0.6, 0, 0.5, 0.92, 0.85), highest=(1.5, 1, 1.5, 1.2, 2),
             jolt_noise=0.02, walking_jolt=0.06, area_noise=0.003, person_area=0.03,
             falling_speed=0.2, crowd_movers=3, camera_moves=0.06, steady_spread=0.2,
-            pace_doubt_segments=2, pace_step=0.5, scatter_segments=2, clear_drop=0.5),
+            pace_doubt_segments=2, pace_step=0.5, scatter_segments=2, clear_drop=0.5,
+            relearn_within=0, relearn_after=6, relearn_gap=0.3),
         calibration=dict(
             typical_logit=-1.5, pull=0.8, half_trust_segments=12, largest_step=1.5,
             match_logit=-0.5, match_rise=1.5, alarming=-1, brief_segments=20, logits_kept=0.3,

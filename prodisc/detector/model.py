@@ -34,13 +34,8 @@ STARTER_PATH = Path(__file__).parents[1] / "starter.safetensors"
 # One key, because safetensors writes several in no fixed order and a seed must give one file.
 _METADATA_KEY = "prodisc"
 _PROMPTS_TENSOR, _SECOND_LOOK_TENSOR = "prompts", "second_look_prompts"
-_NEWER_EVENT_FIELDS = {
-    "needs_both",
-    "offset",
-    "gate",
-    "second_look_bias",
-    "head_share",
-}  # than format 1
+# Format 1 has none of these.
+_NEWER_EVENT_FIELDS = {"needs_both", "offset", "gate", "second_look_bias", "head_share"}
 
 
 class ScoringParams(Params):
@@ -63,6 +58,7 @@ _NEW_VALUES: dict[str, dict[str, Any]] = {
     "prompts": {"templates": ("a photo of {}",)},
     "motion_cues": {
         "scatter_segments": 3,
+        "relearn_within": 40,
         # The extent only says whether anything has lately moved, whatever its size.
         "person_area": 0.005,
         "still": (-1, -1, 0, 0, 0),

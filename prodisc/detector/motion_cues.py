@@ -5,7 +5,7 @@ from collections import deque
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from prodisc.detector.baseline import ViewBaseline
 from prodisc.features import MotionFigures
@@ -38,6 +38,10 @@ class MotionCueParams(Params):
     pace_step: float  # bounded, so that a panic does not become the baseline while it lasts
     scatter_segments: PositiveInt  # it must last: any swerve or jump in the video makes one
     clear_drop: float  # a drop this fast is a fall of its own
+    # A pace that was first seen during a panic is learnt again: when, within this many segments,
+    relearn_within: NonNegativeInt
+    relearn_after: PositiveInt  # this many in a row
+    relearn_gap: float  # are this far under it
 
 
 class MotionCueTracker:
@@ -46,6 +50,7 @@ class MotionCueTracker:
         self._cues = self._still = np.array(params.still)
         self._scatters = deque([0.0] * params.scatter_segments, params.scatter_segments)
         self.is_dropping = False
+        self._calmer_for = 0
 
     def interrupt(self) -> None:
         """Only the drop outlasts a gap in the pictures: whoever fell may still be down."""
@@ -82,14 +87,17 @@ class MotionCueTracker:
 
     def _surge(self, pace: float, view: ViewBaseline) -> float:
         """The rise over the baseline's pace, which counts for less where the pace often varies."""
-        rise = pace - view.pace
-        trust = view.seen_moving / (view.seen_moving + self._params.pace_doubt_segments)
-        surge = rise * trust / max(1, view.pace_spread / self._params.steady_spread)
+        params, rise = self._params, pace - view.pace
+        trust = view.seen_moving / (view.seen_moving + params.pace_doubt_segments)
+        surge = rise * trust / max(1, view.pace_spread / params.steady_spread)
         view.seen_moving = min(view.seen_moving + 1, self._memory_segments)
+        self._calmer_for = self._calmer_for + 1 if rise < -params.relearn_gap else 0
+        if self._calmer_for >= params.relearn_after and view.seen_moving <= params.relearn_within:
+            view.seen_moving, self._calmer_for = 1, 0
         if view.seen_moving == 1:
-            view.pace = pace
+            view.pace, view.pace_spread = pace, 0
         else:
-            step = min(rise, self._params.pace_step + view.pace_spread)
+            step = min(rise, params.pace_step + view.pace_spread)
             view.pace += step / view.seen_moving
             view.pace_spread += (abs(step) - view.pace_spread) / view.seen_moving
         return surge
