@@ -32,7 +32,7 @@ def evaluate(
 
     from prodisc.datasets.loading import read_data
     from prodisc.detector.model import Model
-    from prodisc.evaluation.metrics import measure, summarise
+    from prodisc.evaluation.metrics import measure, summarise, summarise_events
     from prodisc.evaluation.report import Report
     from prodisc.evaluation.scored import score_videos
 
@@ -50,9 +50,11 @@ def evaluate(
 
     threshold = settings.threshold or detector.threshold
     metrics = measure(results)
-    lines = summarise(metrics, threshold, seen)
+    lines = summarise(metrics, threshold, seen) + summarise_events(results)
     if as_json:
-        typer.echo(json.dumps(asdict(metrics) | {"threshold": threshold, "seen_in_training": seen}))
+        lacking = sum(each.lacks_looks for each in results)
+        extra = {"threshold": threshold, "seen_in_training": seen, "missing_second_look": lacking}
+        typer.echo(json.dumps(asdict(metrics) | extra))
     else:
         width = max(len(name) for name, _ in lines)
         typer.echo("\n".join(f"{name:{width}}  {value}" for name, value in lines))

@@ -53,6 +53,8 @@ def choose_threshold(
     typer.echo(f"threshold: {choice.threshold:g}")
     length = duration(choice.seconds)
     remarks = [f"Alerts at this threshold in {length} of footage: {choice.alerts}."]
+    if any(each.lacks_looks for each in results.values()):
+        remarks.append("Second looks were missing, so it does not hold for a camera that has them.")
     if choice.fitted:
         remarks.append(
             f"That is too few to count by, so the threshold for {per_day:g} per day is estimated "

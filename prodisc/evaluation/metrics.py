@@ -1,5 +1,6 @@
 """How well scores and alerts agree with the labels. What the labels cannot tell is None."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -149,6 +150,18 @@ def false_starts(result: ScoredVideo) -> list[float]:
     ]
 
 
+def false_events(results: Sequence[ScoredVideo]) -> list[str]:
+    """The event or phrase of each false alert."""
+    events = []
+    for result in results:
+        false, alerts = (
+            false_starts(result),
+            zip(result.alert_starts, result.alert_events, strict=True),
+        )
+        events += [event for time, event in alerts if time in false]
+    return events
+
+
 def normal_seconds(result: ScoredVideo) -> float:
     inside = seconds_inside(result.spans, abnormal_stretches(result))
     seconds = float(np.diff(result.spans).sum() - inside.sum())
@@ -199,4 +212,18 @@ def summarise(metrics: Accuracy, threshold: float, seen_in_training: int) -> lis
         total = f"{alerts.false_alerts} in {duration(alerts.normal_seconds)} of normal footage"
         lines.append(("Videos with a false alert", share(alerts.false, alerts.videos_with_normal)))
         lines.append(("False alerts", total))
+    return lines
+
+
+def summarise_events(results: Sequence[ScoredVideo]) -> list[Line]:
+    """Which events the alerts named, and whether they had their second looks."""
+    false = Counter(false_events(results))
+    true = Counter(event for each in results for event in each.alert_events) - false
+    lines = [
+        (name, ", ".join(f"{event} {count}" for event, count in counts.most_common()))
+        for name, counts in (("True alerts by event", true), ("False alerts by event", false))
+        if counts
+    ]
+    if lacking := sum(each.lacks_looks for each in results):
+        lines.append(("Videos missing a second look", f"{lacking}, which catch less"))
     return lines

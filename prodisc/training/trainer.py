@@ -11,7 +11,7 @@ from prodisc.datasets.loading import infer_spec, read_data
 from prodisc.detector.head import Head
 from prodisc.detector.model import Model
 from prodisc.errors import InputError
-from prodisc.evaluation.metrics import delay, false_starts, measure
+from prodisc.evaluation.metrics import delay, false_events, measure
 from prodisc.evaluation.scored import ScoredVideo, score_example
 from prodisc.evaluation.threshold import suggest_threshold
 from prodisc.features import CLIP_FEATURES, FeatureSpec
@@ -126,13 +126,7 @@ def _by_event(
     caught = [
         delay(each) is not None if each.video.events else each.alert_starts for each in results
     ]
-    false = [
-        event
-        for each in results
-        for time, event in zip(each.alert_starts, each.alert_events, strict=True)
-        if time in false_starts(each)
-    ]
-    return count_by_event(names, shown, caught, false)
+    return count_by_event(names, shown, caught, false_events(results))
 
 
 def _folds(videos: Sequence[Video], digests: Sequence[str], folds: int, seed: int) -> list[int]:

@@ -1,15 +1,20 @@
 import json
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from prodisc.commands import evaluate
+from prodisc.datasets.examples import Example
+from prodisc.datasets.labels import Video
 from prodisc.datasets.loading import read_data
 from prodisc.detector.model import Model
-from prodisc.features import CAMERA_FEATURES
-from tests.training.making import call, examples_of, features, make_model, make_video
+from prodisc.evaluation.scored import score_example
+from prodisc.features import CAMERA_FEATURES, Features
+from prodisc.settings import CameraSettings
+from tests.training.making import call, examples_of, features, footage, make_model, make_video
 
 
 @pytest.fixture
@@ -36,7 +41,21 @@ def test_the_summary_gives_counts_and_only_what_the_labels_allow(site, capsys):
     assert re.search(r"Clip AUC +100\.0", printed)
     assert re.search(r"Videos with a false alert +0 of 1 ", printed)
     assert re.search(r"False alerts +0 in 2 seconds", printed)
+    assert re.search(r"True alerts by event +anomaly 1", printed)
     assert "Frame AUC" not in printed
+
+
+def test_another_threshold_gives_each_event_its_own_alert_as_a_camera_does():
+    calm = footage(0, length=20)
+    values = np.vstack(
+        [footage(1, "fire", length=30), footage(2, "robbery", lead_in=0, strength=0.6), calm]
+    )
+    example, model = Example(Video(Path("yard"), False), [Features.evenly(values)]), Model.load()
+    threshold = score_example(model, example).scores[:38].max() * 0.9
+    served = score_example(model, example, CameraSettings(threshold=threshold))
+    moved = score_example(model, example).at_threshold(threshold)
+    assert served.alert_events == moved.alert_events == ["fire", "robbery"]
+    assert (served.alert_starts, served.alerts) == (moved.alert_starts, moved.alerts)
 
 
 def test_videos_that_the_model_was_trained_on_are_pointed_out(site, capsys):

@@ -31,6 +31,12 @@ class _Moment:
         return float(self.result.scores[self.index])
 
     @property
+    def event(self) -> str:
+        """The highest. Scores that are averaged over crops have none."""
+        events = self.result.segments[self.index].events if self.result.segments else {}
+        return max(events, key=events.__getitem__, default="")
+
+    @property
     def time(self) -> float:
         return float(self.result.spans[self.index, 1])
 
@@ -105,7 +111,8 @@ def _mistake(moment: _Moment, name: str, threshold: float, settings: CameraSetti
     )
     return _Card(
         result,
-        f"{name} {moment.score:.2f} at {moment.time:.1f} s",
+        f"{name} {moment.score:.2f} at {moment.time:.1f} s"
+        + (moment.event and f" ({moment.event})"),
         figures.score_curve(result, threshold),
         None if picture is None else figures.thumbnail(picture),
     )
