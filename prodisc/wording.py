@@ -22,6 +22,7 @@ _COUNT = re.compile(
     rf"|^{_NUMBER}(?: or more)?|\btoo (?:many|few)) ",
     re.IGNORECASE,
 )
+_PACE = re.compile(r"\b(running|speeding|loitering|lingering|too (?:fast|long))\b", re.IGNORECASE)
 
 
 def phrase_advice(phrase: str, has_zone: bool = False) -> str | None:
@@ -44,6 +45,11 @@ def phrase_advice(phrase: str, has_zone: bool = False) -> str | None:
         return (
             f"{phrase!r}: the model cannot count, so any number may raise the alert. "
             f"Write {rest!r}, or 'a crowd' for many people."
+        )
+    if pace := _PACE.search(phrase):
+        return (
+            f"{phrase!r}: the model sees still pictures, so it cannot judge {pace[0]!r}. "
+            "Name the thing alone, such as 'a person', and give its rule a zone or a schedule."
         )
     place = re.search(PLACE, phrase, re.IGNORECASE)
     if place and not (has_zone or _WHOLE_VIEW.search(phrase)):

@@ -96,7 +96,7 @@ class Tracker:
         joined = cv2.morphologyEx(
             differs.view(np.uint8), cv2.MORPH_CLOSE, np.ones((params.gap,) * 2, np.uint8)
         )
-        _, labels, stats, _ = cv2.connectedComponentsWithStats(joined)
+        _, labels, stats, _ = cv2.connectedComponentsWithStats(joined, ltype=cv2.CV_16U)
         areas = stats[1:, cv2.CC_STAT_AREA]
         largest = 1 + np.argsort(-areas, kind="stable")[: (areas >= params.min_area).sum()]
         self._background = cv2.addWeighted(

@@ -183,6 +183,7 @@ def test_no_other_wording_is_taken_for_a_person(phrase):
         ("a worker who isn't wearing a vest", "Write 'a worker'"),
         ("more than 3 people", "cannot count"),
         ("two cars", "Write 'cars'"),
+        ("a person loitering", "still pictures"),
         ("nobody at the desk", "is absent"),
         ("someone at the gate", "give its rule a zone"),
     ],
