@@ -42,9 +42,11 @@ class Coding:
         """With the parameter sets that it lacks. Its own are newer, and more often whole."""
         if self.codec not in _TYPE_BITS:
             return self.extradata + keyframe
-        own = {kind for kind, _ in self._units(keyframe)}
-        lacking = [unit for kind, unit in self._units(self.extradata) if kind not in own]
-        return b"".join(lacking) + keyframe
+        own, described = dict(self._units(keyframe)), self._units(self.extradata)
+        if all(kind in own for kind, _ in described):
+            return keyframe
+        # All of them, in order: a decoder drops a set that comes before the one it refers to.
+        return b"".join(own.get(kind, unit) for kind, unit in described) + keyframe
 
     def without_sei(self, data: bytes) -> bytes:
         """H.265 less its notes, which hold no picture and which many cameras write wrongly."""

@@ -37,10 +37,8 @@ _OTHER_OPTIONS = {
     "rtmp_enhanced_codecs": "hvc1",  # RTMP servers send H.265 only to readers that ask for it.
 }
 # No URL, redirect or playlist can reach a local file: neither list has anything that opens one.
-_LIMITS = {
-    "protocol_whitelist": "tcp,udp,rtp,tls,http,https,rtmp,rtmps",
-    "format_whitelist": "rtsp,flv,live_flv,mpegts,mpjpeg,mjpeg",
-}
+_PROTOCOLS = "tcp,udp,rtp,tls,http,https,rtmp,rtmps,rtsps"
+_FORMATS = "rtsp,flv,live_flv,mpegts,mpjpeg,mjpeg"
 _UNTIMED_FORMATS = ("mpjpeg", "mjpeg")  # FFmpeg makes up stamps for these, at 25 frames/s.
 
 _PORTS = {"rtsp": 554, "rtsps": 322, "rtmp": 1935, "rtmps": 443, "http": 80, "https": 443}
@@ -66,7 +64,7 @@ class Stream(Protocol):
 
 def configure_readers() -> None:
     """OpenCV and FFmpeg take these from the environment alone, for the whole process."""
-    options = _RTSP_OPTIONS | _LIMITS
+    options = _RTSP_OPTIONS | _limits("rtsp://")
     os.environ["OPENCV_FFMPEG_CAPTURE_OPTIONS"] = "|".join(f"{k};{v}" for k, v in options.items())
     os.environ["OPENCV_FFMPEG_IS_THREAD_SAFE"] = "1"  # Or one silent camera delays every open.
     os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"  # Quiet: we report each failure once ourselves.
@@ -195,6 +193,12 @@ class PyAvStream:
             self._container.close()
 
 
+def _limits(url: str) -> dict[str, str]:
+    """An RTSP redirect is followed only to a listed scheme, and TLS must stay TLS."""
+    plain = ",rtsp" if url.startswith("rtsp://") else ""
+    return {"protocol_whitelist": _PROTOCOLS + plain, "format_whitelist": _FORMATS}
+
+
 def _unfit(codec: str, pixels: float) -> Status | None:
     if codec not in _CODECS.values():
         return Status.UNREADABLE
@@ -214,7 +218,7 @@ def _open_container(url: str, tls: Tls, transport: str) -> InputContainer:
         try:
             return av.open(
                 url,
-                options=options | _LIMITS | trust | {"max_pixels": str(MAX_PIXELS)},
+                options=options | _limits(url) | trust | {"max_pixels": str(MAX_PIXELS)},
                 timeout=(OPEN_TIMEOUT_SECONDS, 2 * READ_TIMEOUT_SECONDS),
             )
         except av.FFmpegError as error:

@@ -1,8 +1,13 @@
+import re
+import time
+
+import av
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.ingest.packets import MAX_DRIFT_SECONDS, StreamClock
+from monitor.ingest.decoding import Decoder
+from monitor.ingest.packets import MAX_DRIFT_SECONDS, Coding, Packet, StreamClock, Unboxer
 
 
 def test_the_clock_follows_good_stamps_through_bursts():
@@ -28,3 +33,13 @@ def test_the_clock_never_runs_back_or_strays_from_real_time(steps):
         assert last <= time
         assert now - MAX_DRIFT_SECONDS <= time <= now + MAX_DRIFT_SECONDS
         last = time
+
+
+def test_a_keyframe_that_repeats_only_its_sps_is_decoded(pattern):
+    with av.open(pattern) as container:
+        whole, _, _ = next(Unboxer(container.streams.video[0]).unbox(next(container.demux())))
+    units = {unit[3] & 0x1F: unit for unit in re.split(b"(?=\0\0\1)", whole)[1:]}
+    sps, pps = units[7], units[8]
+    decoder = Decoder(Coding("h264", sps + pps))
+    decoder.decode(Packet(whole.replace(pps, b""), True, 0, 0), time.monotonic() + 600)
+    assert not decoder.is_waiting

@@ -178,7 +178,7 @@ def test_rtmp_is_watched_and_its_refusal_is_an_answer(tmp_path, capfd):
     assert "MARKED" not in "".join(capfd.readouterr())
 
 
-def test_flv_mpeg_ts_and_mjpeg_are_watched_over_http_and_https(pattern, certificate):
+def test_flv_mpeg_ts_and_mjpeg_are_watched_over_http_and_https(pattern, certificate, capfd):
     pages = {
         "flv": (200, {"Content-Type": "video/x-flv"}, playing(pattern, "-c copy -f flv")),
         "ts": (200, {"Content-Type": "video/mp2t"}, playing(pattern, "-c copy -f mpegts")),
@@ -188,6 +188,7 @@ def test_flv_mpeg_ts_and_mjpeg_are_watched_over_http_and_https(pattern, certific
         urls = (*map(plain.url, pages), secure.url("flv"))
         assert_watched(*urls, tls=Tls(authorities=certificate.read_text()))
         assert failure(secure.url("flv")).cause is Status.UNTRUSTED
+    assert "MARKED" not in "".join(capfd.readouterr())
 
 
 def test_mjpeg_over_http_is_timed_by_its_arrival(pattern):
@@ -246,6 +247,45 @@ def test_a_camera_that_answered_is_never_unreachable(server, pattern, dead, monk
             },
         }
         assert {url: failure(url).cause for url in causes} == causes
+
+
+def test_both_readers_follow_an_rtsp_redirect_and_keep_the_login_from_others(server, pattern):
+    def answer(request):
+        """As MediaMTX answers for a path whose source is `redirect`."""
+        for name, target in ((b"/near", camera), (b"/far", other)):
+            if name in request and b"DESCRIBE" in request:
+                return f"301 Moved Permanently\r\nLocation: {target.url('cam')}".encode()
+        return check(request)
+
+    server.publish("cam", pattern)
+    streams.configure_readers()
+    with Recorder(server, "u:MARKED") as camera, Recorder(server, "u:another") as other:
+        check, camera.answer = camera.answer, answer
+        near, far = (camera.url(name).replace("//", "//u:MARKED@") for name in ("near", "far"))
+        for stream in (streams.OpenCvStream.open(near), streams.PyAvStream(near, Tls())):
+            assert next(stream.packets()).data
+            stream.close()
+        assert failure(far).cause is Status.LOGIN_REFUSED
+    assert not any("MARKED" in login for login in other.wrong)
+
+
+def test_an_rtsp_redirect_never_leaves_tls(tmp_path, pattern, certificate):
+    port, trust = free_port(), Tls(authorities=certificate.read_text())
+    secure, plain = f"rtsps://127.0.0.1:{port}", free_port()
+    targets = {"same": f"{secure}/cam", "down": f"rtsp://127.0.0.1:{plain}/cam"}
+    paths = {name: {"source": "redirect", "sourceRedirect": url} for name, url in targets.items()}
+    settings = rig.tls_settings(port, certificate) | {"paths": paths | {"all_others": {}}}
+    with (
+        socket.create_server(("127.0.0.1", plain)) as trap,
+        MediaMtx(tmp_path, **settings) as server,
+    ):
+        server.publish("cam", pattern)
+        streams.open_stream(f"{secure}/same", trust, may_fail=False).close()
+        streams.open_stream(server.url("same"), trust, may_fail=False).close()
+        assert failure(f"{secure}/down", trust).cause is Status.TURNED_AWAY
+        trap.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            trap.accept()
 
 
 def test_no_redirect_or_playlist_opens_a_local_file(server, tmp_path):
