@@ -5,7 +5,7 @@ import json
 import re
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from urllib.parse import unquote, urlsplit
@@ -50,7 +50,7 @@ class Mqtt(Sink):
             self.firing.pop(alert.id, None)
         client = self._connected()
         if alert.kind in SENSORS:
-            self._publish_states(client, alert.cameras or [alert.camera])
+            self._publish_states(client, alert.cameras or [alert.camera], _sensors_of(alert))
         event = json.dumps(wording.payload(alert, self._context.config))
         self._confirm(client, f"{self._root}/events", event)
 
@@ -133,7 +133,10 @@ class Mqtt(Sink):
         if message.payload and message.topic not in self._entries:
             client.publish(message.topic, "", retain=True)
 
-    def _publish_states(self, client: Client, cameras: Iterable[str]) -> None:
+    def _publish_states(
+        self, client: Client, cameras: Iterable[str], also: Sequence[str] = ()
+    ) -> None:
+        """`also` are an alert's own sensors: a reload may have removed one that is still on."""
         firing = {
             (camera, sensor)
             for alert in self.firing.values()
@@ -141,7 +144,7 @@ class Mqtt(Sink):
             for sensor in _sensors_of(alert)
         }
         for camera in cameras:
-            for sensor in self._sensors(camera):
+            for sensor in dict.fromkeys([*self._sensors(camera), *also]):
                 state = "ON" if (camera, sensor) in firing else "OFF"
                 client.publish(f"{self._root}/{slug(camera)}/{sensor}", state, retain=True)
 

@@ -168,6 +168,26 @@ def test_an_open_alert_is_repeated_to_an_alertmanager_that_would_forget_it(
         wait_for(lambda: manager.alerts()[0]["endsAt"] > first["endsAt"], "a later end")
 
 
+def test_an_open_alert_follows_alertmanagers_address_through_a_reload_and_ends(
+    tmp_path, receiver, monkeypatch
+):
+    monkeypatch.setattr(webhooks, "SHORTEST_FIRING_SECONDS", 0)
+    former = [{"name": "pager", "alertmanager": receiver.url}]
+    with (
+        Receiver() as pager,
+        Alertmanager(tmp_path, pager.url) as manager,
+        Driven(tmp_path, time.time(), notify=former) as site,
+    ):
+        id = site.open()
+        site.wait_until_delivered()
+        site.reload(notify=[{"name": "pager", "alertmanager": manager.url}])
+        [told] = pager.wait_for(1)[0]["alerts"]
+        assert (told["labels"]["id"], told["status"]) == (id, "firing")
+        site.end(id)
+        [told] = pager.wait_for(2)[1]["alerts"]
+        assert (told["labels"]["id"], told["status"]) == (id, "resolved")
+
+
 def test_mqtt_has_events_states_availability_and_discovery(tmp_path):
     cafe = slug("Café/2")
     with Mosquitto(tmp_path) as broker, broker.listening() as topics:
@@ -378,3 +398,13 @@ def test_home_assistant_has_a_sensor_for_each_event_and_rule(tmp_path, receiver)
             site.end(visit)
             expect_on("Anomaly", "Fall")
             assert topics["prodisc/gate/event/fall"] == b"ON"
+
+
+def test_the_sensor_of_a_removed_camera_does_not_stay_on(tmp_path):
+    with Mosquitto(tmp_path) as broker, broker.listening() as topics:
+        notify = [{"mqtt": broker.url}]
+        with Driven(tmp_path, notify=notify, cameras=cameras("gate", events=["fall"])) as site:
+            site.open(event="fall")
+            expect(topics, "prodisc/gate/event/fall", b"ON")
+            site.reload(notify=notify, cameras=cameras("yard"))
+            expect(topics, "prodisc/gate/event/fall", b"OFF")
