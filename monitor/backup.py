@@ -61,10 +61,16 @@ def _entries(folder: Path) -> list[Path]:
 
 def _copy(source: Path, target: Path) -> None:
     """The monitor replaces files whole. Their times are kept, because evidence expires by them."""
+    if source.is_symlink() and not source.exists():
+        raise InputError(f"{source}: links to {source.readlink()}, which is missing")
     with suppress(FileNotFoundError):  # It has just expired.
         if source.is_dir():
             target.mkdir(mode=0o700)
-            for path in _entries(source):
+            listed = _entries(source)
+            for path in listed:
+                _copy(path, target / path.name)
+            # Meanwhile a clip may have taken the place of its lead-in.
+            for path in set(_entries(source)) - set(listed):
                 _copy(path, target / path.name)
         else:
             shutil.copy2(source, target)
@@ -76,9 +82,8 @@ def _copy_database(source: Path, target: Path) -> None:
     try:
         with closing(sqlite3.connect(source)) as live, closing(sqlite3.connect(target)) as copy:
             live.backup(copy)
-            copy.execute(
-                "PRAGMA journal_mode = DELETE"
-            )  # One file, which read-only media can hold.
+            # One file, which read-only media can hold.
+            copy.execute("PRAGMA journal_mode = DELETE")
             if copy.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                 raise InputError(f"{source}: is damaged")
     except sqlite3.Error as error:

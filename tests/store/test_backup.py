@@ -75,3 +75,21 @@ def test_a_damaged_database_fails_the_backup(data_dir, tmp_path):
     scribble(data_dir / "alerts.db")
     assert "alerts.db: " in back_up(data_dir, tmp_path / "copy")
     assert not (tmp_path / "copy/alerts.db").exists()
+
+
+def test_a_clip_that_is_finished_during_the_backup_is_in_it(data_dir, tmp_path, monkeypatch):
+    def finish_first(source, target, copy=shutil.copy2):
+        if source == lead_in:
+            lead_in.rename(lead_in.with_suffix(".mp4"))
+        copy(source, target)
+
+    (lead_in := data_dir / "evidence/a.lead-in").write_text("video")
+    monkeypatch.setattr(shutil, "copy2", finish_first)
+    assert back_up(data_dir, tmp_path / "copy") == 0
+    assert (tmp_path / "copy/evidence/a.mp4").read_text() == "video"
+
+
+def test_evidence_on_a_disk_that_is_not_there_fails_the_backup(data_dir, tmp_path):
+    shutil.rmtree(data_dir / "evidence")
+    (data_dir / "evidence").symlink_to(tmp_path / "unmounted")
+    assert "which is missing" in back_up(data_dir, tmp_path / "copy")

@@ -13,7 +13,7 @@ from prodisc.checksums import is_intact, seal_tensors, tensor_metadata
 from prodisc.datasets.encoding import FeatureCache
 from prodisc.datasets.examples import Example, read_example, record_path
 from prodisc.datasets.labels import Video
-from prodisc.detector.model import Model
+from prodisc.detector.model import STARTER_PATH, Model
 from prodisc.detector.scoring import Scorer
 from prodisc.errors import InputError
 from prodisc.features import CAMERA_FEATURES, Features
@@ -59,6 +59,13 @@ def test_a_damaged_model_is_refused(model, tmp_path, damage):
     assert Model.load(path).fingerprint == model.fingerprint
     spoil(path, damage)
     with pytest.raises(InputError, match="model: the model is damaged: its checksum"):
+        Model.load(path)
+
+
+@pytest.mark.parametrize("damage", [half_zeroed, one_bit_flipped, without_checksum])
+def test_the_shipped_starter_model_is_refused_when_damaged(tmp_path, damage):
+    (path := tmp_path / "starter").write_bytes(damage(STARTER_PATH.read_bytes()))
+    with pytest.raises(InputError, match="the model is damaged: its checksum"):
         Model.load(path)
 
 

@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from uuid import uuid4
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from prodisc import verdicts as archive
 from prodisc.detector.model import Model
 from prodisc.detector.scoring import Scorer
 from prodisc.features import ROI, SCENE
-from tests.hub.driving import DAY, FRIDAY, Driven, cameras, timed_features
+from tests.hub.driving import DAY, FRIDAY, JPEG, Driven, cameras, timed_features
 from tests.hub.test_hub import archived
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
@@ -188,6 +189,22 @@ def test_a_withdrawal_that_no_watcher_heard_takes_effect_after_a_restart(start, 
         site.hub.judge(id, None)
         assert not site.alerts_on(steam)
     with start() as site:
+        assert site.alerts_on(steam)
+
+
+def test_a_false_alarm_that_failed_over_can_be_withdrawn_after_a_restart(start, steam):
+    with start() as site:
+        id, at = str(uuid4()), site.clock.wall
+        site.handle(messages.AlertOpened("gate", id, at, 0.9, 0.7, "a fire", None, JPEG, steam))
+        site.watcher.obey([messages.DropCamera("gate")])
+        site.said.clear()
+        site.handle(messages.Unassigned("gate"))
+        site.settle()
+        site.handle(messages.AlertResumed("gate", id))
+        site.judge(id, Verdict.FALSE)
+        assert not site.alerts_on(steam)
+    with start() as site:
+        site.judge(id, None)
         assert site.alerts_on(steam)
 
 
