@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks import peers, streams
+from prodisc.encoder.backbone import VIT_L14, Weights
 from prodisc.features import SEGMENT_SECONDS
 from tests.service import rig
 
@@ -28,6 +29,7 @@ class Setting:
     mix: str
     size: str
     device: str
+    second_look: bool = True
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ def run(setting: Setting, cameras: int, seconds: float) -> Trial:
     with _running(setting, cameras) as (system, rig_processes, started):
         rig.wait_for(lambda: _read(system, ())["scored"], lambda: f"a score:\n{system.log}")
         first_score = time.monotonic() - started
+        if setting.system == OURS and setting.second_look:
+            system.wait_for_log("second look ready")
         _settle(system, cameras)
         before = _read(system, rig_processes)
         while True:
@@ -107,7 +111,10 @@ def _running(
         started = time.monotonic()
         if setting.system == OURS:
             named = {f"camera{index}": {"url": url} for index, url in enumerate(urls)}
-            system = rig.Monitor(folder, cameras=named, device=setting.device)
+            keys = (
+                {"second_look_weights": Weights(None, VIT_L14).path} if setting.second_look else {}
+            )
+            system = rig.Monitor(folder, cameras=named, device=setting.device, **keys)
         else:
             system = _PeerLoop(folder, setting, urls)
         yield stack.enter_context(system), (server, publisher), started
