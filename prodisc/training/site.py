@@ -33,6 +33,8 @@ from prodisc.training.synthetic import SCENERY_SEGMENTS, synthetic_features
 
 # With fewer real examples, an event stays as alert as it was to synthetic ones.
 EXAMPLES_TO_LOWER = 5
+# A head is surer of its training videos than new ones bear out, so half its correction counts.
+HEAD_SHARE = 0.5
 # An event that is the likeliest for a smaller share of the unnamed videos is a wrong guess.
 _LEAST_SHARE = 0.2
 _ROOM = 0.5  # logits to leave between the threshold and held-out videos, where they allow it
@@ -124,8 +126,6 @@ def adapt(
 ) -> dict[int | None, Model]:
     """For each fold, a model that was trained and offset without it. None's is from them all."""
     site = _Site(running, site_events(running, videos), seed)
-    for video in videos:
-        site.fill_in(video)
     pairs, heads = list(zip(videos, fold_of, strict=True)), {}
     with progress_bar("Training", len(set(fold_of)) + 1) as advance:
         for fold in (*sorted(set(fold_of)), None):
@@ -155,18 +155,12 @@ class _Site:
         assert running.prompts
         self._running, self._prompts, self._seed = running, running.prompts, seed
         self._is_pooled = running.params.calibration.pooled
+        self._share = 1 if self._is_pooled else HEAD_SHARE
         names, known = event_names(running), running.prompts.descriptions.events
         self._shares = np.array([event.head_share for event in known], np.float32)
         self._columns = {name: [names.index(name)] for name in events}
         if self._is_pooled:
             self._columns = {ANOMALY: list(range(len(names)))}
-
-    def fill_in(self, video: SiteVideo, lift: float = 0) -> None:
-        """What to add to the head's logit, to get the margin of the event that the label is for."""
-        own = self._columns.get(self._event(video))
-        columns = own or [index for each in self._columns.values() for index in each]
-        plain = self._plain(video)[:, columns].max(axis=1)
-        video.inputs[:, -1] = plain + lift - self._prior(video)
 
     def train(self, videos: Sequence[SiteVideo], advance: Callable[[float], None]) -> _Trained:
         running, normal = self._running, [each for each in videos if not each.abnormal]
@@ -179,6 +173,9 @@ class _Site:
         if not normal:
             advance(1)
             return _Trained(start or Head(running.head.shape), dict.fromkeys(rare, 0))
+        centre = self._centre(videos)
+        for video in videos:
+            self._fill_in(video, -centre)
         synthetic = self._synthesise(normal, rare)
         bags = _half_and_half(videos, synthetic[::2])
         recipe = site_recipe(running.head.shape, len(videos))
@@ -191,7 +188,7 @@ class _Site:
         return _Trained(head, {name: float(np.mean(each)) for name, each in losses.items()})
 
     def peaks(self, video: SiteVideo, head: Head) -> _Peaks:
-        new = self._plain(video) + self._correction(video, head)[:, None]
+        new = self._plain(video) + self._share * self._correction(video, head)[:, None]
         running_peaks, new_peaks = (
             {name: float(margins[:, columns].max()) for name, columns in self._columns.items()}
             for margins in (video.margins, new)
@@ -216,7 +213,7 @@ class _Site:
         events = tuple(
             event.model_copy(
                 update={
-                    "head_share": float(event.key in offsets),
+                    "head_share": self._share * (event.key in offsets),
                     "offset": event.offset + offsets.get(event.key, 0),
                 }
             )
@@ -224,6 +221,24 @@ class _Site:
         )
         descriptions = self._prompts.descriptions.model_copy(update={"events": events})
         return replace(new, head=head, prompts=replace(self._prompts, descriptions=descriptions))
+
+    def _centre(self, videos: Sequence[SiteVideo]) -> float:
+        """The margin that parts the classes without the head. Moving it is the offset's job."""
+        peaks = np.array([self._own_margins(each).max() for each in videos])
+        abnormal = np.array([each.abnormal for each in videos])
+        if not abnormal.any():
+            return 0.0
+        return float(np.quantile(peaks[abnormal], 0.25) + np.quantile(peaks[~abnormal], 0.75)) / 2
+
+    def _fill_in(self, video: SiteVideo, lift: float) -> None:
+        """What to add to the head's logit, so that it corrects the video's own margins."""
+        video.inputs[:, -1] = self._own_margins(video) + lift - self._prior(video)
+
+    def _own_margins(self, video: SiteVideo) -> Floats:
+        """Those of its event, or for a normal video the highest of the site's."""
+        own = self._columns.get(self._event(video))
+        columns = own or [index for each in self._columns.values() for index in each]
+        return np.asarray(self._plain(video)[:, columns].max(axis=1))
 
     def _event(self, video: SiteVideo) -> str:
         return "" if not video.abnormal else ANOMALY if self._is_pooled else video.event
@@ -264,7 +279,7 @@ class _Site:
                 videos.append(video := SiteVideo.of(example, self._running, name))
                 # They have no second look, so take them for events that just alert.
                 lift = _SYNTHETIC_MARGIN - float(video.margins[:, only].max())
-                self.fill_in(video, lift if abnormal else 0)
+                self._fill_in(video, lift if abnormal else 0)
         return videos
 
 
