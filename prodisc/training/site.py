@@ -38,6 +38,7 @@ HEAD_SHARE = 0.5
 # An event that is the likeliest for a smaller share of the unnamed videos is a wrong guess.
 _LEAST_SHARE = 0.2
 _ROOM = 0.5  # logits to leave between the threshold and held-out videos, where they allow it
+_LOWEST_CENTRE = -1.0  # The head must lift events under this: an offset would lift everything.
 _SYNTHETIC_PER_EVENT = 8  # of each class; half to train on, and half to set the offset by
 _SYNTHETIC_MARGIN = 1.0
 
@@ -228,7 +229,8 @@ class _Site:
         abnormal = np.array([each.abnormal for each in videos])
         if not abnormal.any():
             return 0.0
-        return float(np.quantile(peaks[abnormal], 0.25) + np.quantile(peaks[~abnormal], 0.75)) / 2
+        centre = (np.quantile(peaks[abnormal], 0.25) + np.quantile(peaks[~abnormal], 0.75)) / 2
+        return max(float(centre), _LOWEST_CENTRE)
 
     def _fill_in(self, video: SiteVideo, lift: float) -> None:
         """What to add to the head's logit, so that it corrects the video's own margins."""
