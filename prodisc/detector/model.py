@@ -199,7 +199,6 @@ def _read_metadata(path: Path, header: dict[str, str]) -> _Metadata:
             raise InputError(f"{path}: made by a newer ProDisc Monitor; upgrade to use it")
         if fields["format_version"] == 1:
             fields["scoring"] = FORMAT_1["scoring"]
-        fields["scoring"] = {"phrases": None, "carry_over": None} | fields["scoring"]
         metadata = _Metadata.model_validate(fields)
     except (KeyError, TypeError, json.JSONDecodeError, ValidationError):
         raise InputError(f"{path}: a safetensors file, but not a ProDisc model") from None
