@@ -249,7 +249,7 @@ class PhraseScorer:
 
     def _logit(self, time: float, key: AlertKey, tracks: Sequence[Track]) -> float:
         params = self._params
-        lead = max([params.absent, *(self._lead(key, track) for track in tracks)])
+        lead = max([params.absent, *(self._lead(key, track) for track in tracks if track.looks)])
         if lead >= 0:
             self._last_seen[key] = time, lead
         elif key in self._last_seen:
@@ -266,4 +266,4 @@ class PhraseScorer:
         for look in track.looks:
             if key.event not in look.leads:
                 look.leads[key.event] = max(each.lead(look) for each in self._matchers[key.event])
-        return fmean(look.leads[key.event] for look in track.looks)
+        return fmean([look.leads[key.event] for look in track.looks])

@@ -91,7 +91,8 @@ class Tracker:
     def _follow(self, now: Floats, moved: Mask, noise: float) -> None:
         params, expected = self._params, self._in_light_of(now, self._background)
         differs = _differs(now, expected, noise)
-        self._covered_for = (self._covered_for + self._rested) * differs
+        self._covered_for += self._rested
+        self._covered_for *= differs
         differs &= self._covered_for < params.scenery_segments
         joined = cv2.morphologyEx(
             differs.view(np.uint8), cv2.MORPH_CLOSE, np.ones((params.gap,) * 2, np.uint8)
@@ -102,18 +103,19 @@ class Tracker:
         self._background = cv2.addWeighted(
             expected, 1 - params.background_rate, now, params.background_rate, 0
         ).astype(np.float32, copy=False)
-        tracks = []
-        for label in largest[: params.max_tracks]:
-            left, top, width, height, area = stats[label]
-            mask = labels[top : top + height, left : left + width] == label
-            track = Track(np.array([left, top, left + width, top + height]), mask, area)
-            track.is_moving = bool(moved[track.window][mask].mean() > params.moving_share)
-            before = self._predecessor(track)
+        tracks, kept = [], largest[: params.max_tracks].tolist()
+        boxes = np.hstack([stats[kept, :2], stats[kept, :2] + stats[kept, 2:4]])
+        for label, box, before in zip(kept, boxes, self._predecessors(boxes), strict=True):
+            left, top, right, bottom = box.tolist()
+            mask = labels[top:bottom, left:right] == label
+            track = Track(box, mask, int(areas[label - 1]))
+            moving = np.count_nonzero(moved[track.window] & mask)
+            track.is_moving = bool(moving / track.area > params.moving_share)
             track.moved_for = track.is_moving + (before.moved_for if before else 0)
             has_arrived = track.moved_for >= params.arrival_segments
             is_there = track.is_moving or (has_arrived and not self._is_ghost(track, now, expected))
             source = expected if is_there else now
-            np.copyto(self._background[track.window], source[track.window], where=mask[..., None])
+            cv2.copyTo(source[track.window], mask.view(np.uint8), self._background[track.window])
             if is_there:
                 track.is_new_thing = _likeness(track, now, expected) < params.likeness
                 tracks.append(track)
@@ -126,22 +128,24 @@ class Tracker:
         """Cameras change their exposure as something bright or dark comes into view."""
         black = self._params.black
         ratios = (picture[::12, ::12] + black) / (background[::12, ::12] + black)
-        gains = np.median(ratios.reshape(-1, 3), axis=0)
+        gains = np.sort(ratios.reshape(-1, 3), axis=0)[ratios.size // 6]  # np.median is slower
         matrix = np.column_stack([np.diag(gains), black * (gains - 1)])
         return np.asarray(cv2.transform(background, matrix), np.float32)
 
-    def _predecessor(self, track: Track) -> Track | None:
-        """The one whose box overlaps the most, once both have grown by their reach."""
+    def _predecessors(self, boxes: NDArray[np.int32]) -> list[Track | None]:
+        """For each, the track whose box overlaps the most, once both have grown by their reach."""
         if not self.tracks:
-            return None
-        boxes = np.array([track.box, *(each.box for each in self.tracks)], float)
-        reach = self._params.reach * (boxes[:, 2:] - boxes[:, :2]).max(axis=1, keepdims=True)
-        low, high = boxes[:, :2] - reach, boxes[:, 2:] + reach
-        shared = (np.minimum(high[0], high[1:]) - np.maximum(low[0], low[1:])).clip(0).prod(axis=1)
-        areas = (high - low).prod(axis=1)
-        overlaps = shared / (areas[0] + areas[1:] - shared)
-        overlaps[np.maximum(areas[0] / areas[1:], areas[1:] / areas[0]) > self._params.growth] = 0
-        return self.tracks[overlaps.argmax()] if overlaps.any() else None
+            return [None] * len(boxes)
+        both = np.array([*boxes, *(each.box for each in self.tracks)], float)
+        reach = self._params.reach * (both[:, 2:] - both[:, :2]).max(axis=1, keepdims=True)
+        low, high = both[:, :2] - reach, both[:, 2:] + reach
+        new, old = np.s_[: len(boxes), None], np.s_[len(boxes) :]
+        sides = np.minimum(high[new], high[old]) - np.maximum(low[new], low[old])
+        shared, areas = sides.clip(0).prod(axis=2), (high - low).prod(axis=1)
+        overlaps = shared / (areas[new] + areas[old] - shared)
+        growth = np.maximum(areas[new] / areas[old], areas[old] / areas[new])
+        overlaps[growth > self._params.growth] = 0
+        return [self.tracks[row.argmax()] if row.any() else None for row in overlaps]
 
     def _is_ghost(self, track: Track, picture: Floats, background: Floats) -> bool:
         """Whether this is the gap left by something that was taken for background."""
