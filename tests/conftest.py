@@ -1,13 +1,18 @@
 import os
 import socket
+import threading
+import time
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from monitor.notify import delivery
+from monitor.quarantine import THREAD_PREFIX
 from monitor.store import database
+from monitor.watcher import second_looks
 from prodisc.encoder.backbone import VIT_L14, Weights
+from prodisc.encoder.second_look import SecondLookEncoder
 from tests.hub.driving import be_patient
 from tests.ingest.cameras import Recorder
 from tests.service.rig import MediaMtx, Receiver, missing, pattern_video
@@ -33,6 +38,21 @@ def data():
 @pytest.fixture(scope="session", autouse=True)
 def _private_feature_cache(tmp_path_factory):
     os.environ["PRODISC_CACHE"] = str(tmp_path_factory.mktemp("feature-cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_thread_is_in_a_library_at_exit():
+    """Python aborts if one is. So watchers in this process never load the real second look."""
+    missing_weights = Path("no-such-weights")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            second_looks, "SecondLookEncoder", lambda on, _: SecondLookEncoder(on, missing_weights)
+        )
+        yield
+        deadline = time.monotonic() + 10
+        for thread in threading.enumerate():
+            if thread.name == second_looks.THREAD_NAME or thread.name.startswith(THREAD_PREFIX):
+                thread.join(deadline - time.monotonic())
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ from prodisc.encoder.passes import use_one_core
 from prodisc.encoder.second_look import SecondLookEncoder
 from prodisc.features import Floats, Pixels
 
+THREAD_NAME = "second look"
 MAX_WAITING = 16  # A camera asks for one at a time.
 DEADLINE_SECONDS = 5.0  # from a segment's last frame, so this bounds the delay of an alert
 RETRY_SECONDS = 300.0  # between attempts to load the weights
@@ -35,7 +36,7 @@ class SecondLookWorker:
         self._waiting: list[Look] = []
         self._is_closed = False
         self._changed = threading.Condition()
-        threading.Thread(target=self._run, name="second look", daemon=True).start()
+        threading.Thread(target=self._run, name=THREAD_NAME, daemon=True).start()
 
     def submit(self, look: Look) -> None:
         with self._changed:

@@ -171,6 +171,8 @@ class Watcher:
                 self._send_logins()
                 for name in list(self._cameras):
                     self._cameras.pop(name).stop("monitor stopped")
+                if self._loaded and self._loaded.looks:
+                    self._loaded.looks.close()
                 self._masker.finish()
                 self.is_running = False
             case _ if command.camera not in self._cameras:

@@ -86,6 +86,14 @@ def faults(driven):
     return [each.fault for each in driven.said if isinstance(each, messages.SecondLookState)]
 
 
+def test_a_watcher_that_stops_ends_its_second_look_thread(start):
+    before = set(threading.enumerate())
+    driven = start()
+    [own] = (x for x in {*threading.enumerate()} - before if x.name == second_looks.THREAD_NAME)
+    driven.obey(messages.Stop())
+    wait_for(lambda: not own.is_alive())
+
+
 def test_a_slow_look_holds_up_its_own_camera_alone_and_changes_no_score(
     start, encoder, model, pattern
 ):
