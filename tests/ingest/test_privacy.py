@@ -49,10 +49,10 @@ def marked_video(path, options=rig.H264, filters="null"):
     )
 
 
-def magenta(picture):
-    """How many pixels have a trace of it. The rest of the scene is grey."""
+def magenta(picture, trace=24):
+    """How many pixels have a trace of it. The default is for a scene that is otherwise grey."""
     red, green, blue = np.moveaxis(picture.astype(int), -1, 0)
-    return np.count_nonzero(np.minimum(red, blue) - green > 24)
+    return np.count_nonzero(np.minimum(red, blue) - green > trace)
 
 
 def pictures(content):
@@ -61,11 +61,17 @@ def pictures(content):
         return [upright(frame) for frame in container.decode(video=0)]
 
 
-def is_hidden(content):
+def is_hidden(content, trace=24):
     found = pictures(content)
     assert found
     assert all(picture.std() > 20 for picture in found), "the rest of the scene shows"
-    return not any(map(magenta, found))
+    return not any(magenta(picture, trace) for picture in found)
+
+
+def stored_pictures(folder):
+    """Every JPEG and clip in the monitor's `data_dir`, whatever its name."""
+    files = [path for path in (folder / "prodisc-data").rglob("*") if path.is_file()]
+    return [path for path in files if any(map(path.read_bytes()[:12].count, (b"ftyp", b"JFIF")))]
 
 
 @pytest.fixture(scope="module")
@@ -333,8 +339,7 @@ def test_a_private_area_is_in_no_stored_file_and_no_message(tmp_path, server, re
                     assert is_hidden(picture) == (name != "open")
             assert monitor.stop() == 0
     told = {each["id"]: each["camera"] for each in receiver.messages}
-    files = [path for path in (tmp_path / "prodisc-data").rglob("*") if path.is_file()]
-    videos = [path for path in files if any(map(path.read_bytes()[:12].count, (b"ftyp", b"JFIF")))]
+    videos = stored_pictures(tmp_path)
     showing = {(told[p.stem[8:]], p.suffix) for p in videos if not is_hidden(p.read_bytes())}
     assert showing == {("open", ".jpg"), ("open", ".mp4"), ("late", ".jpg")}
     assert len(videos) >= 6

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.ingest.test_privacy import is_hidden, stored_pictures
+from tests.notify.test_receivers import Mosquitto
 from tests.service.rig import H264, H264_B_FRAMES, ROOT, Monitor, Receiver, make_video, wait_for
 
 
@@ -81,9 +83,12 @@ ZONES = {
     "table": [[0.4, 0], [0.75, 0], [0.75, 1], [0.4, 1]],
     "window": [[0, 0], [0.15, 0], [0.15, 0.4], [0, 0.4]],
 }
+PRIVATE = [[0.88, 0], [1, 0], [1, 0.17], [0.88, 0.17]]
+MARK = "drawbox=iw*0.9:0:iw*0.1:ih*0.15:magenta:fill"
+TRACE = 80  # The mark has 255 of magenta, and a pink bottle in the ward has 43.
 
 
-def test_a_fall_goes_to_the_nurse_and_a_night_visitor_in_a_zone_to_the_guard(
+def test_a_fall_goes_to_the_nurse_a_night_visitor_to_the_guard_and_a_private_area_to_nobody(
     tmp_path, data, server, second_look_weights
 ):
     def hours(start, end):
@@ -92,25 +97,38 @@ def test_a_fall_goes_to_the_nurse_and_a_night_visitor_in_a_zone_to_the_guard(
 
     fall = data / "falls_home/subject2-fall-12.mp4"
     videos = {
-        "ward": make_video(tmp_path / "a.mp4", "-i", fall, "-vf fps=15,scale=640:-2", H264),
-        "hall": make_video(tmp_path / "b.mp4", "-t 22 -i", data / VISIT, H264),
+        "ward": make_video(tmp_path / "a.mp4", "-i", fall, f"-vf fps=15,scale=640:-2,{MARK}", H264),
+        "hall": make_video(tmp_path / "b.mp4", "-t 22 -i", data / VISIT, f"-vf {MARK}", H264),
     }
+    assert not any(is_hidden(video.read_bytes(), TRACE) for video in videos.values())
+    cameras = {"ward": {"events": ["fall", "fire"]}, "hall": {"zones": ZONES}}
     visitor = {"detect": "a person", "zone": "table", "when": hours(-1, 1), "notify": "guard"}
-    with Receiver() as nurse, Receiver() as guard:
+    with (
+        Receiver() as nurse,
+        Receiver() as guard,
+        Mosquitto(tmp_path) as broker,
+        broker.listening() as topics,
+    ):
         keys = {
             "time_zone": "UTC",
             "second_look_weights": second_look_weights,
             "notify": [
                 {"name": "nurse", "webhook": nurse.url},
                 {"name": "guard", "webhook": guard.url},
+                {"name": "screen", "mqtt": broker.url},  # A webhook gets no picture.
             ],
             "cameras": {
-                "ward": {"url": server.url("ward"), "events": ["fall", "fire"]},
-                "hall": {"url": server.url("hall"), "zones": ZONES},
+                name: own | {"url": server.url(name), "privacy": [PRIVATE]}
+                for name, own in cameras.items()
             },
             "rules": [
-                {"name": "falls", "detect": "fall", "priority": "high", "notify": "nurse"},
-                visitor | {"name": "night"},
+                {
+                    "name": "falls",
+                    "detect": "fall",
+                    "priority": "high",
+                    "notify": ["nurse", "screen"],
+                },
+                visitor | {"name": "night", "notify": ["guard", "screen"]},
                 visitor | {"name": "day", "when": hours(1, -1)},
                 visitor | {"name": "window", "zone": "window"},
             ],
@@ -120,7 +138,16 @@ def test_a_fall_goes_to_the_nurse_and_a_night_visitor_in_a_zone_to_the_guard(
             for name, video in videos.items():
                 server.publish(name, video)
             wait_for(lambda: nurse.messages and guard.messages, lambda: monitor.log)
+            sent = [wait_for(lambda n=n: topics.get(f"prodisc/{n}/snapshot")) for n in cameras]
+            evidence = tmp_path / "prodisc-data/evidence"
+            alerts = [f"prodisc-{each.messages[0]['id']}" for each in (nurse, guard)]
+            for alert in alerts:
+                clips = [evidence / f"{alert}.{piece}" for piece in ("lead-in", "mp4")]
+                wait_for(lambda clips=clips: any(map(Path.exists, clips)), lambda: monitor.log)
             assert monitor.stop() == 0
+    stored = {path.name: path.read_bytes() for path in stored_pictures(tmp_path)}
+    assert stored.keys() >= {f"{alert}.{piece}" for alert in alerts for piece in ("jpg", "mp4")}
+    assert all(is_hidden(each, TRACE) for each in [*sent, *stored.values()])
     fields = ("camera", "event", "rule", "priority")
     assert set(nurse.told(*fields)) == {("ward", "fall", "falls", "high")}
     assert set(guard.told(*fields)) == {("hall", "a person", "night", "normal")}
