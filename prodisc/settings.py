@@ -1,5 +1,6 @@
 """What an operator may say about one camera, in a camera file or as command flags."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from statistics import fmean
 from typing import Annotated, Literal, Self, get_args
@@ -72,6 +73,13 @@ def _quarter_turn(degrees: int) -> int:
 
 def _listed(value: object) -> object:
     return (value,) if isinstance(value, str) else value
+
+
+def unturned(polygons: Sequence[Polygon], turns: int) -> tuple[Polygon, ...]:
+    """Where they lie in a frame that stands upright after these anticlockwise quarter turns."""
+    for _ in range(turns % 4):
+        polygons = [tuple((1 - y, x) for x, y in polygon) for polygon in polygons]
+    return tuple(polygons)
 
 
 class Rule(BaseModel):

@@ -15,7 +15,7 @@ from monitor.hub.alerts import OpenAlerts
 from monitor.hub.clips import Clips
 from monitor.store import Alert, Kind, Muted, Piece, Store, Verdict
 from monitor.store.alert import REMOVED
-from prodisc.settings import BUILT_IN_EVENTS, MAX_PHRASES, CameraSettings
+from prodisc.settings import BUILT_IN_EVENTS, MAX_PHRASES, CameraSettings, unturned
 
 PEAK_SECONDS = 60.0
 STALE_SECONDS = 10.0
@@ -80,6 +80,12 @@ class CameraState:
         if self.config.trial:
             return Muted.TRIAL
         return None if self.armed else Muted.DISARMED
+
+    @property
+    def masked_settings(self) -> CameraSettings:
+        """With the file's privacy masks, which hold even if a watcher refused the rest."""
+        turns = (self.settings.rotate - self.config.rotate) // 90
+        return self.settings.model_copy(update={"privacy": unturned(self.config.privacy, turns)})
 
     def looks_for(self, event: str | None, rule: str | None) -> bool:
         if event in BUILT_IN_EVENTS:  # Under any rule: one that has just ended must lose no fall.
@@ -182,7 +188,7 @@ class Cameras:
         added = messages.AddCamera(
             camera.name,
             given.source,
-            camera.settings,
+            camera.masked_settings,
             baseline,
             open_alerts,
             node_labels=given.node_labels,

@@ -14,8 +14,7 @@ import av
 
 from monitor.ingest.transcode import MASKING_SECONDS, MaskJob
 from monitor.processes import python_environment
-from prodisc.settings import CameraSettings, Polygon
-from prodisc.video.privacy import unturned
+from prodisc.settings import CameraSettings, Polygon, unturned
 
 MAX_WAITING_CLIPS = 32
 MAX_WAITING_BYTES = 128 * 2**20

@@ -9,7 +9,7 @@ from av.video.plane import VideoPlane
 from av.video.reformatter import VideoReformatter
 
 from prodisc.features import Pixels
-from prodisc.settings import Polygon
+from prodisc.settings import Polygon, unturned
 from prodisc.video.reading import quarter_turns, shown_like
 
 # Colour is coded at half size and in blocks, so it reaches past the edge of the thing that has it.
@@ -22,13 +22,6 @@ _SUBPIXEL_BITS = 4
 def blacked_out(frame: av.VideoFrame, privacy: Sequence[Polygon]) -> av.VideoFrame:
     """The polygons are drawn on the upright picture. With none, this is the frame itself."""
     return painted(frame, unturned(privacy, quarter_turns(frame)))
-
-
-def unturned(polygons: Sequence[Polygon], turns: int) -> tuple[Polygon, ...]:
-    """Where they lie in a frame that stands upright after these anticlockwise quarter turns."""
-    for _ in range(turns % 4):
-        polygons = [tuple((1 - y, x) for x, y in polygon) for polygon in polygons]
-    return tuple(polygons)
 
 
 def painted(frame: av.VideoFrame, polygons: Sequence[Polygon]) -> av.VideoFrame:

@@ -82,6 +82,17 @@ def test_refused_settings_are_not_shown_as_applied_nor_sent_again(tmp_path):
         assert [each.settings for each in replaced(site)] == [before]
 
 
+def test_a_privacy_mask_in_refused_settings_still_reaches_the_next_watcher(tmp_path):
+    with Driven(tmp_path) as site:
+        before = site.hub.camera("gate").settings
+        top_right = [[0.75, 0], [1, 0], [1, 0.5]]
+        site.reload(cameras=cameras("gate", privacy=[top_right], rotate=90, watch=["a cat"]))
+        site.handle(messages.SettingsKept("gate", before))
+        [added] = replaced(site)
+        top_left = ((0, 0.25), (0, 0), (0.5, 0))  # of the picture that is still not turned
+        assert added.settings == before.model_copy(update={"privacy": (top_left,)})
+
+
 def test_a_first_load_that_hangs_ends_in_an_offline_alert(tmp_path):
     with Driven(tmp_path, is_ready=False) as site:
         site.wait(FIRST_LOAD_SECONDS, step=5)
