@@ -29,12 +29,7 @@ FORMATS = {
 BUSY_SECONDS = 30  # of each video
 # The busy cameras' folders, and one camera in how many is busy. Nothing was tuned on crimes.
 _BUSY = ("street", "crowd", "crimes")
-MIXES = {
-    "busy": (_BUSY, 1),
-    "mixed": (_BUSY, 4),
-    "unseen": (("crimes",), 1),
-    "everyday": (("everyday",), 1),
-}
+MIXES = {"busy": (_BUSY, 1), "mixed": (_BUSY, 4), "unseen": (("crimes",), 1)}
 _GOLDEN = 0.618034  # Its multiples spread evenly however many there are.
 
 

@@ -29,7 +29,6 @@ class Setting:
     mix: str
     size: str
     device: str
-    second_look: bool = True
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ def run(setting: Setting, cameras: int, seconds: float) -> Trial:
     with _running(setting, cameras) as (system, rig_processes, started):
         rig.wait_for(lambda: _read(system, ())["scored"], lambda: f"a score:\n{system.log}")
         first_score = time.monotonic() - started
-        if setting.system == OURS and setting.second_look:
+        if setting.system == OURS:
             system.wait_for_log("second look ready")
         _settle(system, cameras)
         before = _read(system, rig_processes)
@@ -111,9 +110,7 @@ def _running(
         started = time.monotonic()
         if setting.system == OURS:
             named = {f"camera{index}": {"url": url} for index, url in enumerate(urls)}
-            keys = (
-                {"second_look_weights": Weights(None, VIT_L14).path} if setting.second_look else {}
-            )
+            keys = {"second_look_weights": Weights(None, VIT_L14).path}
             system = rig.Monitor(folder, cameras=named, device=setting.device, **keys)
         else:
             system = _PeerLoop(folder, setting, urls)

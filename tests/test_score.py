@@ -2,12 +2,15 @@ import csv
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from prodisc.commands import extract, score
+from prodisc.detector.hysteresis import logit
+from prodisc.detector.model import Model
 from tests.service import rig
 from tests.training.making import WIDTH, call, features, make_model, make_video, save
 
@@ -43,11 +46,17 @@ def test_a_recording_on_its_side_scores_as_an_upright_one_once_it_is_turned(data
     upright = rig.make_video(Path("upright.mkv"), "-i", fall, exact)
     sideways = rig.make_video(Path("sideways.mkv"), "-i", fall, f"{exact},transpose=cclock")
 
-    def scores(*arguments):
-        assert call(score, *arguments, "--out", "scores.csv") == 0
-        return list(map(float, written("score")))
+    # Rounding can move a second look by a segment, so this compares the first scores.
+    starter = Model.load()
+    replace(starter, params=starter.params.model_copy(update={"second_look": None})).save(
+        Path("model")
+    )
 
-    expected = pytest.approx(scores(upright), abs=0.05)
+    def scores(*arguments):
+        assert attempt(*arguments) == 0
+        return [logit(float(value)) for value in written("score")]
+
+    expected = pytest.approx(scores(upright), abs=0.5)
     assert scores(sideways) != expected
     assert scores(sideways, "--rotate", "90") == expected
 

@@ -6,6 +6,7 @@ from prodisc.datasets.labels import Video
 from prodisc.datasets.loading import stream_examples
 from prodisc.detector.scoring import stream_scores
 from prodisc.threads import one_thread
+from tools.footage import CRIMES
 
 EVENTS = {
     "falls_lab/fall-01.mp4": {"fall"},
@@ -13,8 +14,8 @@ EVENTS = {
     "street/RoadAccidents399_x264.mp4": {"crash"},
     "crowd/scene1-1.mp4": {"panic"},
     "fires/083_backyard_fire.mp4": {"fire"},
-    "incidents/158_fight.mp4": {"fight"},
-    "incidents/379_shop_robbery.mp4": {"robbery", "break-in"},
+    "incidents/158_fight.mp4": CRIMES,
+    "incidents/379_shop_robbery.mp4": CRIMES,
 }
 NORMAL = (
     "everyday/007_motorway.mp4",

@@ -254,3 +254,28 @@ def test_a_damaged_baseline_starts_afresh(starter, room):
 def test_features_that_are_not_numbers_never_read_as_calm(starter, room):
     with pytest.raises(InputError, match="not all finite"):
         ClockedScorer(starter).sees(room[:1] * np.nan)
+
+
+def test_a_second_fall_alerts_while_the_first_is_still_open(starter, fall):
+    camera = ClockedScorer(starter)
+    assert len(camera.alerts(fall, held(fall, MINUTE))) == 1
+    assert [event for each in camera.sees(fall) for event in each.opened] == ["fall"]
+
+
+def test_a_fall_in_one_half_of_a_panorama_is_caught(starter, features_of, room_frames, data):
+    beside = room_frames[0][1].to_ndarray(width=WIDTH, height=HEIGHT, format="rgb24")
+    wide = retouched(read_frames(data / FALL), lambda _, picture: np.hstack([beside, picture]))
+    assert ClockedScorer(starter).alerts(features_of(wide))
+
+
+def test_a_fall_in_a_noisy_picture_is_caught(starter, features_of, data):
+    noise = np.random.default_rng(0)
+    noisy = retouched(read_frames(data / FALL), lambda _, p: p + noise.normal(0, 8, p.shape))
+    assert ClockedScorer(starter).alerts(features_of(noisy))
+
+
+def test_a_panic_that_is_under_way_at_the_start_does_not_hide_the_next(starter, features_of, data):
+    crowd = features_of(read_frames(data / "crowd/scene1-2.mp4"))  # from 22.5 s
+    camera = ClockedScorer(starter)
+    camera.sees(crowd[47:])
+    assert [event for each in camera.sees(crowd) for event in each.opened] == ["panic"]

@@ -40,7 +40,7 @@ def test_a_model_is_saved_as_it_was_loaded(tmp_path):
 
 def test_the_starter_model_is_small_trained_and_built_from_its_phrases():
     model, prompts = Model.load(), unfitted_model().prompts
-    assert STARTER_PATH.stat().st_size <= 2_000_000
+    assert STARTER_PATH.stat().st_size - 2 * prompts.second_look.size <= 1_800_000
     assert sum(weights.numel() for weights in model.head.parameters()) <= 450_000
     assert model.head.output.weight.any()
     assert model.prompts.descriptions.phrases == prompts.descriptions.phrases

@@ -60,8 +60,8 @@ def test_the_encoder_agrees_with_open_clip(data, second_look_weights):
     with torch.no_grad():
         expected = reference.encode_image(pixels.permute(0, 3, 1, 2), normalize=True).numpy()
     ours = second_looks.shared_encoder("auto", None).encode(pictures)
-    assert (ours * expected).sum(axis=1).min() > 0.95
-    assert (ours * expected[::-1]).sum(axis=1).max() < 0.95
+    cosines = ours @ expected.T
+    assert cosines.diagonal().min() > 0.95 and cosines.argmax(axis=1).tolist() == [0, 1]
 
 
 def looks_at(path, **keys):

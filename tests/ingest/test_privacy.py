@@ -136,7 +136,7 @@ def test_the_flag_masks_files_and_report_pictures_and_has_its_own_cache_entries(
     monkeypatch.setattr(
         page, "figures", SimpleNamespace(thumbnail=magenta, score_curve=lambda *_: "")
     )
-    moment = SimpleNamespace(result=SimpleNamespace(video=video), time=1, score=1)
+    moment = SimpleNamespace(result=SimpleNamespace(video=video), time=1, score=1, event="")
     assert page._mistake(moment, "", 0.5, CameraSettings()).thumbnail
     assert page._mistake(moment, "", 0.5, flags).thumbnail == 0
     masks = [((), ()), ([WINDOW], ()), ((), [WINDOW])]
